@@ -1,0 +1,26 @@
+"""Coloured shapes on textured ground at 16, 32 and 64 px: what `ttig quickstart` trains.
+
+    ttig prepare toy --out DATA
+    ttig pretrain --config toy --data DATA --workdir ENCODERS
+    ttig train --config toy --data DATA --encoders ENCODERS --workdir RUN
+
+docs/results.md has its scores.
+"""
+
+from ttig.config import Config, defaults
+
+
+def get_config() -> Config:
+    config = defaults()
+    config.data.zoom = 1.0
+    config.text.update(embedding_width=32, width=32)
+    config.image_encoder.backbone = "small"
+    config.generator.update(image_size=64, width=8, noise_width=16, condition_width=16, residual_blocks=1)
+    config.discriminator.update(width=8, norm="none", sees_mask=True)
+    config.perceptual_network = "image_encoder"
+    config.loss.update(damsm=0.2, perceptual=20.0)
+    config.pretrain.update(steps=300, batch_size=32, max_words=8, dropout=0.1, learning_rate=4e-3)
+    config.pretrain.update(retrieval_samples=256, log_every=25, checkpoint_every=150)
+    config.train.update(steps=1200, batch_size=16, max_words=8, log_every=50, checkpoint_every=600)
+    config.train.update(generator_learning_rate=2e-3, discriminator_learning_rate=1e-3)
+    return config

@@ -1,0 +1,68 @@
+"""What the commands' parsers share."""
+
+import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
+
+from ttig.errors import UserError
+
+if TYPE_CHECKING:
+    from etils import epath
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def add_command(
+    commands: Commands, name: str, run: Callable[[argparse.Namespace], None], example: str
+) -> argparse.ArgumentParser:
+    """Adds a command, described by its handler's docstring."""
+    parser = commands.add_parser(
+        name,
+        help=run.__doc__,
+        description=run.__doc__,
+        epilog=f"example:\n  {example}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.set_defaults(run=run)
+    return parser
+
+
+def add_path(parser: argparse.ArgumentParser, flag: str, description: str, required: bool = True) -> None:
+    parser.add_argument(flag, type=path, required=required, help=description)
+
+
+def add_config(parser: argparse.ArgumentParser, default: str | None = None) -> None:
+    parser.add_argument(
+        "--config",
+        required=default is None,
+        default=default,
+        help="a config's name, such as toy or coco, or a Python file; override settings with --config.KEY=VALUE",
+    )
+
+
+def add_background(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--background", help="for an ambiguous mask, the values that are background: 0,255 or 91-255 or '#000000'"
+    )
+
+
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace --out if it exists")
+
+
+def require_writable(args: argparse.Namespace) -> None:
+    if args.out.exists() and not args.overwrite:
+        raise UserError(f"{args.out} already exists. Name another file, or add --overwrite.")
+
+
+def path(text: str) -> "epath.Path":
+    from etils import epath
+
+    return epath.Path(text).expanduser()
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)

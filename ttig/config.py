@@ -1,0 +1,201 @@
+"""Every setting, with the paper's full-size recipe as its default, and the rules that settings obey."""
+
+import difflib
+import math
+import runpy
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+from ml_collections import ConfigDict, config_flags
+
+from ttig.errors import UserError
+
+Config = ConfigDict
+
+_COCO_TRAIN_IMAGES = 82_783
+
+
+def defaults() -> Config:
+    """The settings of the `coco` recipe. Keys are locked, so a misspelt one raises."""
+    return ConfigDict(
+        {
+            "seed": 0,
+            "precision": "auto",  # Of the convolutions: bfloat16 on accelerators, float32 on a CPU.
+            "data": {
+                "zoom": 304 / 256,  # The photo's short side over the side of the random crop.
+                "flip": True,
+            },
+            "text": {
+                "pos_filter": True,
+                "embedding_width": 300,
+                "width": 256,  # Of word and sentence vectors; each LSTM direction has half.
+            },
+            "image_encoder": {
+                "backbone": "inception",  # Frozen "inception", or "small", which `pretrain` trains.
+                "inception_size": 299,
+                "small_width": 16,
+            },
+            "generator": {
+                "image_size": 256,  # Of the last stage. Each stage before it has half the side.
+                "stages": 3,
+                "width": 48,
+                "noise_width": 100,
+                "condition_width": 100,
+                "residual_blocks": 3,  # In each stage after the first, which has one.
+                "class_labels": False,  # Whether the ACM gets one-hot class ids instead of a binary mask.
+            },
+            "discriminator": {
+                "width": 96,
+                "norm": "batch",
+                "sees_mask": False,
+            },
+            "damsm": {"gamma1": 4.0, "gamma2": 5.0, "gamma3": 10.0},
+            "perceptual_network": "vgg",  # "vgg" (relu2_2), or the first layer of the "image_encoder".
+            # The weight of each loss term. A term with weight 0 is not computed.
+            "loss": {
+                "conditional": 1.0,
+                "patch": 1.0,
+                "structure": 1.0,
+                "generator_structure": 0.0,
+                "word_level": 1.0,
+                "perceptual": 0.2,
+                "damsm": 50.0,
+                "kl": 1.0,
+            },
+            # Each is a Hugging Face repository, or a folder that holds its model.safetensors.
+            "pretrained": {"inception": "timm/inception_v3.tv_in1k", "vgg": "timm/vgg16.tv_in1k"},
+            "adam": {"beta1": 0.5, "beta2": 0.999},
+            "pretrain": {
+                "steps": 100 * _COCO_TRAIN_IMAGES // 48,
+                "batch_size": 48,
+                "max_words": 15,
+                "dropout": 0.5,
+                "learning_rate": 2e-3,
+                "decay_per_epoch": 0.98,  # Down to a tenth of the first rate.
+                "text_gradient_clip": 0.25,
+                "retrieval_samples": 5_000,  # Held-out captions scored at each checkpoint, at most.
+                "log_every": 100,
+                "checkpoint_every": 2_000,
+            },
+            "train": {
+                "steps": 120 * _COCO_TRAIN_IMAGES // 32,
+                "batch_size": 32,
+                "max_words": 12,
+                "generator_learning_rate": 2e-4,
+                "discriminator_learning_rate": 2e-4,
+                "ema_decay": 0.999,
+                "calibration_batches": 8,  # For the EMA generator's BatchNorm statistics.
+                "log_every": 100,
+                "checkpoint_every": 2_000,
+                "keep_checkpoints": 3,
+            },
+        }
+    ).lock()
+
+
+def presets() -> dict[str, Path]:
+    """The configs that ship with ttig, by name: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    folder = package / "presets" if (package / "presets").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.py"))}
+
+
+def load(name_or_file: str, overrides: Sequence[str] = ()) -> Config:
+    """Runs a config file and applies flags such as `--config.train.steps=100`."""
+    path = presets().get(name_or_file, Path(name_or_file))
+    if not path.is_file():
+        raise UserError(f"There is no config {name_or_file!r}. Name a file or one of: {', '.join(presets())}.")
+    try:
+        config = from_dict(runpy.run_path(str(path))["get_config"]().to_dict())
+    except Exception as error:  # The file is the user's own code, so any failure is theirs to fix.
+        reason = " ".join(str(error).split())
+        raise UserError(f"get_config() of {path} failed. {type(error).__name__}: {reason}") from error
+    _override(config, overrides)
+    validate(config)
+    return config
+
+
+def from_dict(values: Mapping[str, Any]) -> Config:
+    """The defaults, updated from a nested dict."""
+    config = defaults()
+    for key in flatten(values):
+        _require_known(key)
+    config.update_from_flattened_dict(flatten(values))
+    return config
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"a": {"b": 1}} -> {"a.b": 1}."""
+    flat = {}
+    for key, value in values.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
+
+
+def differences(old: Config, new: Config, sections: Sequence[str]) -> list[str]:
+    """Describes each setting, in the named top-level sections, that two configs disagree on."""
+    before, after = flatten(old.to_dict()), flatten(new.to_dict())
+    return [
+        f"{key} was {before[key]!r} and is now {after[key]!r}"
+        for key in before
+        if key.split(".")[0] in sections and before[key] != after[key]
+    ]
+
+
+def validate(config: Config) -> None:
+    for key, holds, rule in _rules(config):
+        if not holds:
+            raise UserError(f"{key}={config[key]!r} must be {rule}. Set it with --config.{key}=VALUE.")
+
+
+def _require_known(key: str) -> None:
+    known = flatten(defaults().to_dict())
+    if key not in known:
+        closest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
+        raise UserError(f"There is no setting {key!r}. Did you mean {closest!r}?")
+
+
+def _override(config: Config, overrides: Sequence[str]) -> None:
+    for flag in overrides:
+        if flag.startswith(("--config.", "--noconfig.")):
+            _require_known(flag.split("=")[0].split(".", 1)[1])
+    argv, values = ["ttig", *overrides], flags.FlagValues()
+    try:
+        config_flags.DEFINE_config_dict("config", config, flag_values=values, sys_argv=argv)
+        _, *strays = values(argv)
+    except flags.Error as error:
+        raise UserError(f"Cannot apply the overrides: {error}") from error
+    if strays:
+        raise UserError(f"Unexpected argument {strays[0]!r}. Write overrides as --config.KEY=VALUE.")
+
+
+_CHOICES = {
+    "precision": ("auto", "float32", "bfloat16"),
+    "image_encoder.backbone": ("inception", "small"),
+    "discriminator.norm": ("batch", "none"),
+    "perceptual_network": ("vgg", "image_encoder"),
+}
+_FRACTIONS = ("adam.beta1", "adam.beta2", "pretrain.dropout", "train.ema_decay")
+
+
+def _rules(config: Config) -> Iterator[tuple[str, bool, str]]:
+    """Yields (setting, whether it obeys, the rule). A rule may rely on those before it."""
+    for key, value in flatten(config.to_dict()).items():
+        if key in _CHOICES:
+            yield key, value in _CHOICES[key], "one of " + ", ".join(_CHOICES[key])
+        elif key in _FRACTIONS:
+            yield key, 0 <= value < 1, "at least 0 and below 1"
+        elif key.startswith("loss.") or key in ("seed", "generator.residual_blocks"):
+            yield key, 0 <= value < 2**31, "at least 0 and below 2**31"
+        elif not isinstance(value, bool | str):
+            yield key, value is not None and 0 < value < math.inf, "a positive number"
+    size, stages = config.generator.image_size, config.generator.stages
+    yield "generator.image_size", size.bit_count() == 1, "a power of two"
+    yield "generator.image_size", size >> (stages - 1) >= 8, f"at least {4 << stages} for {stages} stages"
+    yield "text.width", config.text.width % 2 == 0, "even, as the two LSTM directions share it"
+    yield "image_encoder.inception_size", config.image_encoder.inception_size >= 75, "at least 75"
+    yield "data.zoom", config.data.zoom >= 1, "at least 1"
+    for phase in ("pretrain", "train"):
+        yield f"{phase}.batch_size", config[phase].batch_size >= 2, "at least 2, to have mismatched pairs"

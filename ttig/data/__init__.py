@@ -1,0 +1,1 @@
+"""Sources become one TFDS data set, which one tf.data pipeline reads."""

@@ -1,0 +1,100 @@
+"""Reads a CSV or JSON Lines manifest, as people and spreadsheets save it."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from etils import epath
+
+from ttig.errors import UserError
+
+_REQUIRED = ("image", "mask", "caption")
+_SEPARATORS = ",;\t|"
+
+
+class Row(NamedTuple):
+    where: str  # The file and line, for messages.
+    image: str
+    mask: str
+    caption: str
+    split: str  # Empty if not given.
+
+
+def read(path: epath.Path) -> tuple[list[Row], list[str]]:
+    """Returns the sound rows, and a fault for each other one."""
+    if not path.exists() or path.is_dir():
+        raise UserError(f"{path} is not a file. Name a CSV or JSON Lines manifest with image, mask and caption.")
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(f'{path} is not UTF-8 text (byte {error.start:,}). Save it as "CSV UTF-8".') from None
+    rows, faults = [], []
+    for line, fields in _json_lines(text) if text.lstrip().startswith("{") else _table(text, path):
+        where = f"{path}, line {line}"
+        if isinstance(fields, str):
+            faults.append(f"{where}: {fields}")
+            continue
+        values = {_column(key): "" if value is None else value for key, value in fields.items()}
+        cells = {column: values.get(column, "") for column in (*_REQUIRED, "split")}
+        if wrong := [column for column, value in cells.items() if not isinstance(value, str)]:
+            faults.append(f"{where}: the {wrong[0]} is not text. Write one line for each caption.")
+        elif missing := [column for column in _REQUIRED if not cells[column].strip()]:
+            faults.append(f"{where}: there is no {' and no '.join(missing)}.")
+        else:
+            rows.append(Row(where, *(value.strip() for value in cells.values())))
+    return rows, faults
+
+
+def _column(heading: str) -> str:
+    return heading.strip().lower()
+
+
+def _json_lines(text: str) -> Iterator[tuple[int, Mapping[str, Any] | str]]:
+    """Yields each line's number, with its fields or its fault."""
+    for number, line in enumerate(io.StringIO(text, newline=None), start=1):
+        if line.strip():
+            try:
+                fields = json.loads(line)
+                yield number, fields if isinstance(fields, dict) else "it is not a JSON object."
+            except json.JSONDecodeError as error:
+                yield number, f"it is not one whole JSON object ({error.msg})."
+
+
+def _table(text: str, path: epath.Path) -> Iterator[tuple[int, Mapping[str, Any] | str]]:
+    """Likewise for CSV. The header is the first line that names the columns, and it shows the separator."""
+    lines = io.StringIO(text, newline=None).readlines()
+    start, separator, header = _header(lines, path)
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    number = start + 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells[len(header) :]):
+                yield number, f"it has more cells than the header. Put quotes around a caption that contains {separator!r}."
+            elif any(_swallowed_a_row(cell, separator) for cell in cells):
+                yield number, 'a quote (") opens here and runs into the next rows. Close it, or remove it.'
+            elif any(cell.strip() for cell in cells) and list(map(_column, cells)) != header:
+                yield number, dict(zip(header, cells, strict=False))
+            number = start + reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(f"{path}, line {number}: {error}. Look for a quote that is never closed.") from error
+
+
+def _swallowed_a_row(cell: str, separator: str) -> bool:
+    """A caption may span lines, but not ones with a row's separators and a file's name."""
+    return any(
+        line.count(separator) >= len(_REQUIRED) - 1 and any(end in line.lower() for end in (".png", ".jpg", ".jpeg"))
+        for line in cell.split("\n")[1:]
+    )
+
+
+def _header(lines: list[str], path: epath.Path) -> tuple[int, str, list[str]]:
+    for index, line in enumerate(lines[:100]):
+        for separator in _SEPARATORS:
+            cells = [_column(cell) for cell in next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True))]
+            if set(_REQUIRED) <= set(cells):
+                if repeated := [column for column in (*_REQUIRED, "split") if cells.count(column) > 1]:
+                    raise UserError(f"{path} has two {repeated[0]} columns. Keep one, with one row for each caption.")
+                return index, separator, cells
+    raise UserError(f"{path} has no header that names the columns image, mask and caption. Add one.")

@@ -1,0 +1,104 @@
+"""The tf.data pipeline that turns a prepared data set into batches."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from ttig.config import Config
+from ttig.data import order
+from ttig.data.schema import Example, Prepared
+from ttig.structs import Batch
+from ttig.text.vocabulary import Vocabulary
+
+
+class _Plan(NamedTuple):
+    """An example before decoding, with every choice about it made."""
+
+    image: Any
+    segmentation: Any
+    window: Any  # Top, left, height and width of the crop.
+    flip: Any
+    word_ids: Any
+    image_id: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Pipeline:
+    """Training examples are cropped and flipped at random. Held-out ones are cropped in the centre."""
+
+    data: Prepared
+    vocabulary: Vocabulary
+    config: Config
+    batch_size: int
+    max_words: int
+
+    def batches(self, split: str, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
+        """The batches of steps `start` up to `stop`, or for ever."""
+        signature = _Plan(
+            image=tf.TensorSpec([None], tf.string),
+            segmentation=tf.TensorSpec([None], tf.string),
+            window=tf.TensorSpec([None, 4], tf.int32),
+            flip=tf.TensorSpec([None], tf.bool),
+            word_ids=tf.TensorSpec([None, self.max_words], tf.int32),
+            image_id=tf.TensorSpec([None], tf.int32),
+        )
+        steps = itertools.count(start) if stop is None else range(start, stop)
+        plans = functools.partial(self._plans, self.data.records(split), steps, augment=split == "train")
+        size = self.config.generator.image_size
+        decode = tf.autograph.experimental.do_not_convert(lambda plan: _decode(plan, size))
+        return (
+            tf.data.Dataset.from_generator(plans, output_signature=signature)
+            .prefetch(2)
+            .unbatch()
+            .map(decode, num_parallel_calls=tf.data.AUTOTUNE)
+            .batch(self.batch_size)
+            .prefetch(2)
+            .as_numpy_iterator()
+        )
+
+    def _plans(self, records: Any, steps: Iterator[int] | range, augment: bool) -> Iterator[_Plan]:
+        for step in steps:
+            picks = order.picks(self.config.seed, step, self.batch_size, len(records))
+            examples = [Example.parse(record) for record in records.__getitems__(picks.index.tolist())]
+            chance = picks.chance if augment else np.full_like(picks.chance, 0.5)
+            shapes = np.array([(example.height, example.width) for example in examples])
+            side = np.maximum(np.rint(shapes.min(axis=1, keepdims=True) / self.config.data.zoom), 1)
+            corner = np.floor(chance[:, :2] * (shapes - side + 1))
+            captions = [each.captions[turn % len(each.captions)] for each, turn in zip(examples, picks.caption, strict=True)]
+            readings = [self.vocabulary.read(tagged, self.max_words, self.config.text.pos_filter) for _, tagged in captions]
+            yield _Plan(
+                image=np.array([example.image for example in examples], object),
+                segmentation=np.array([example.segmentation for example in examples], object),
+                window=np.hstack([corner, side, side]).astype(np.int32),
+                flip=(chance[:, 2] < 0.5) & self.config.data.flip,
+                word_ids=np.stack([reading.word_ids for reading in readings]),
+                image_id=picks.index.astype(np.int32),
+            )
+
+
+def _decode(plan: _Plan, size: int) -> Batch:
+    """Cuts one window from the photo and its mask, scales both to `size`, and may flip both."""
+    top, left, side, _ = tf.unstack(plan.window)
+
+    def decode_png(encoded: tf.Tensor, channels: int) -> tf.Tensor:
+        return tf.slice(tf.io.decode_png(encoded, channels), [top, left, 0], [side, side, channels])
+
+    image = tf.cond(
+        tf.io.is_jpeg(plan.image),
+        lambda: tf.io.decode_and_crop_jpeg(plan.image, plan.window, 3, dct_method="INTEGER_ACCURATE"),
+        lambda: decode_png(plan.image, 3),
+    )
+    cropped = image, decode_png(plan.segmentation, 1)
+    scaled = tf.cond(tf.equal(side, size), lambda: cropped, lambda: _resize(*cropped, size))
+    image, segmentation = tf.cond(plan.flip, lambda: tuple(tf.reverse(x, [1]) for x in scaled), lambda: scaled)
+    return Batch(tf.reshape(image, (size, size, 3)), tf.reshape(segmentation, (size, size)), plan.word_ids, plan.image_id)
+
+
+def _resize(image: tf.Tensor, segmentation: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:
+    smooth = tf.image.resize(image, (size, size), antialias=True)
+    return tf.saturate_cast(tf.round(smooth), tf.uint8), tf.image.resize(segmentation, (size, size), "nearest")

@@ -1,0 +1,168 @@
+"""Writes any source as a prepared data set: in parallel, in constant memory, and all or nothing."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import io
+import os
+from collections.abc import Callable, Container, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
+
+from etils import epath
+from PIL import Image
+from tqdm.auto import tqdm
+
+from ttig.data import schema
+from ttig.data.source import SPLITS, Pair, Record, Source
+from ttig.errors import UserError
+from ttig.storage import folders
+from ttig.text.tagging import Tagged
+from ttig.text.vocabulary import Vocabulary
+
+Result = TypeVar("Result")
+
+_JPEG_QUALITY = 95
+_MAX_WORKERS = 16  # Pillow releases the GIL, but tagging does not, so more threads only queue.
+
+
+class _Encoded(NamedTuple):
+    serialized: bytes | None  # None if the record is faulty or has no caption left.
+    photo_hash: bytes
+    captions: list[tuple[str, Tagged]]
+    faults: list[str]
+    left_out: list[str]
+
+
+@dataclasses.dataclass
+class _Tally:
+    """What has been seen so far."""
+
+    faults: list[str]
+    left_out: collections.Counter[str]
+    counts: dict[str, dict[str, int]] = dataclasses.field(default_factory=dict)
+    train_words: set[str] = dataclasses.field(default_factory=set)
+    train_photos: dict[bytes, str] = dataclasses.field(default_factory=dict)  # Names, by hash.
+    digest: Any = dataclasses.field(default_factory=hashlib.sha256)
+
+
+def prepare(source: Source, out: epath.Path, size: int, skip_faulty: bool = False) -> dict[str, Any]:
+    """Stores each photo with a short side of at most `size`. Returns the report."""
+    tally = _Tally(list(source.faults), source.left_out.copy())
+    with folders.creating(out) as draft:
+        for split in SPLITS:  # Train comes first, as val is checked against it.
+            with contextlib.closing(schema.open_writer(draft, split)) as writer:
+                for serialized in _examples(source, split, size, tally):
+                    writer.write(serialized)
+        _require_usable(tally, skip_faulty)
+        report = {
+            "splits": tally.counts,
+            "vocabulary": len(tally.train_words),
+            "left_out": tally.left_out,
+            "skipped": len(tally.faults),
+            "faults": tally.faults,
+        }
+        schema.write_tfds_metadata(draft, {split: tally.counts[split]["images"] for split in SPLITS})
+        folders.write_text_tools(draft, source.tagger, Vocabulary(sorted(tally.train_words)))
+        folders.write_json(draft / schema.REPORT, report, indent=2)
+        folders.write_manifest(draft, folders.Kind.DATA, fingerprint=tally.digest.hexdigest(), classes=source.classes)
+    return report
+
+
+def _examples(source: Source, split: str, size: int, tally: _Tally) -> Iterator[bytes]:
+    records, is_train = source.splits[split], split == "train"
+    encode = functools.partial(_encode, source=source, size=size, known=None if is_train else tally.train_words)
+    counts = tally.counts[split] = {"images": 0, "captions": 0}
+    results = tqdm(_in_parallel(encode, records), split, len(records), unit=" photos", disable=None)
+    for record, result in zip(records, results, strict=True):
+        tally.faults += result.faults
+        tally.left_out.update(result.left_out)
+        if result.serialized is None:
+            continue
+        if is_train:
+            tally.train_photos[result.photo_hash] = record.name
+            tally.train_words.update(*(tagged.tokens for _, tagged in result.captions))
+        elif twin := tally.train_photos.get(result.photo_hash):
+            if source.official:
+                tally.left_out["val photos that train has too"] += 1
+            else:
+                tally.faults.append(f"{record.name} is in both train and val: {twin} is the same photo. Remove one.")
+            continue
+        counts["images"] += 1
+        counts["captions"] += len(result.captions)
+        tally.digest.update(result.serialized)
+        yield result.serialized
+
+
+def _require_usable(tally: _Tally, skip_faulty: bool) -> None:
+    if tally.faults and not skip_faulty:
+        summary = f"Nothing was written. Fix the faults above ({len(tally.faults):,}), or add --skip-faulty."
+        raise UserError("\n".join([*tally.faults, summary]))
+    for split in SPLITS:
+        if not tally.counts[split]["images"]:
+            reasons = "".join(f" Left out: {count:,} {reason}." for reason, count in tally.left_out.items())
+            summary = f"Nothing was written, as no usable photo is left for {split}.{reasons}"
+            raise UserError("\n".join([*tally.faults, summary]))
+
+
+def _encode(record: Record, source: Source, size: int, known: Container[str] | None) -> _Encoded:
+    """`known` is the training vocabulary, if the record is held out."""
+    captions, faults, left_out = [], [], []
+    for text in record.captions:
+        try:
+            tagged = source.tagger.tag(text)
+        except UserError as error:
+            faults.append(f"{record.name}: {error}")
+            continue
+        kept = [token for token, keep in zip(*tagged, strict=True) if keep]
+        if not kept and source.official:
+            left_out.append("captions with no usable word")
+        elif not kept:
+            faults.append(f"{record.name}: the caption {text!r} has no usable word (noun, verb, adjective or preposition).")
+        elif known is not None and not any(token in known for token in kept):
+            left_out.append("val captions with no word from train")
+        else:
+            captions.append((text, tagged))
+    try:
+        photo, segmentation = _scale_down(record.load(), size)
+    except UserError as error:
+        return _Encoded(None, b"", [], [*faults, str(error)], left_out)
+    if not captions:
+        return _Encoded(None, b"", [], faults, [*left_out, "photos with no caption left"])
+    image, ids = _compress(photo, source.lossless), _compress(segmentation, lossless=True)
+    example = schema.Example(os.path.basename(record.name), photo.height, photo.width, image, ids, captions)
+    return _Encoded(example.serialize(), hashlib.sha256(image).digest(), captions, faults, left_out)
+
+
+def _scale_down(pair: Pair, short_side: int) -> Pair:
+    scale = min(short_side / min(pair.photo.size), 1)
+    size = round(pair.photo.width * scale), round(pair.photo.height * scale)
+    return Pair(
+        pair.photo.resize(size, Image.Resampling.BICUBIC, reducing_gap=3),
+        pair.segmentation.resize(size, Image.Resampling.NEAREST),
+    )
+
+
+def _compress(image: Image.Image, lossless: bool) -> bytes:
+    image.info = {}  # No comment, colour profile or transparency of the original carries over.
+    buffer = io.BytesIO()
+    if lossless:
+        image.save(buffer, "PNG", compress_level=1)
+    else:
+        image.save(buffer, "JPEG", quality=_JPEG_QUALITY)
+    return buffer.getvalue()
+
+
+def _in_parallel(function: Callable[..., Result], records: Iterable[Record]) -> Iterator[Result]:
+    """Maps in order. Unlike Executor.map, it keeps only a few results waiting."""
+    workers = min(os.cpu_count() or 1, _MAX_WORKERS) + 1
+    waiting: collections.deque[Future[Result]] = collections.deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for record in records:
+            waiting.append(pool.submit(function, record))
+            if len(waiting) > 4 * workers:
+                yield waiting.popleft().result()
+        for future in waiting:
+            yield future.result()

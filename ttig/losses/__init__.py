@@ -1,0 +1,1 @@
+"""One short function per equation. They take arrays, never networks, and compute in float32."""

@@ -1,0 +1,38 @@
+"""DAMSM: within a batch, each image should pick out its caption, and each caption its image."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from ttig import ops
+from ttig.structs import ImageFeatures, Scalar, Text
+
+
+def word_scores(regions: Float[Array, "I R D"], text: Text, gamma1: float, gamma2: float) -> Float[Array, "I B"]:
+    """log Σₜ exp(γ₂ cos(cₜ, eₜ)) for every image and caption, where cₜ is word t's context in the image."""
+    similarity = jnp.einsum("ird,btd->ibrt", regions, text.words)
+    over_words = ops.masked_softmax(similarity, text.word_mask[:, None])
+    over_regions = jax.nn.softmax(gamma1 * over_words, axis=2)
+    contexts = jnp.einsum("ibrt,ird->ibtd", over_regions, regions)
+    return jax.nn.logsumexp(gamma2 * ops.cosine(contexts, text.words), axis=-1, where=text.word_mask)
+
+
+def sentence_scores(overall: Float[Array, "I D"], sentence: Float[Array, "B D"]) -> Float[Array, "I B"]:
+    return ops.unit(overall) @ ops.unit(sentence).T
+
+
+def matching_loss(logits: Float[Array, "B B"], related: Bool[Array, "B B"]) -> Scalar:
+    """The sum of the cross-entropies in both directions. The diagonal is right; related pairs are left out."""
+    allowed = ~related | jnp.eye(len(logits), dtype=bool)
+    by_image, by_caption = (jax.nn.logsumexp(logits, axis, where=allowed) for axis in (1, 0))
+    return jnp.mean(by_image + by_caption - 2 * jnp.diagonal(logits))
+
+
+def loss(
+    image: ImageFeatures, text: Text, related: Bool[Array, "B B"], gamma1: float, gamma2: float, gamma3: float
+) -> dict[str, Scalar]:
+    """The loss at both levels. Their sum is the DAMSM loss."""
+    return {
+        "words": matching_loss(gamma3 * word_scores(image.regions, text, gamma1, gamma2), related),
+        "sentence": matching_loss(gamma3 * sentence_scores(image.overall, text.sentence), related),
+    }

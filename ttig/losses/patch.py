@@ -1,0 +1,31 @@
+"""The patch losses: each discriminator also judges crops of the finer stages' images."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from ttig.losses.adversarial import Logits, as_fake, as_real
+from ttig.structs import Scalar
+
+
+def random_crops(key: PRNGKeyArray, images: Float[Array, "B H H C"], size: int) -> Float[Array, "B size size C"]:
+    """One crop of each image, each at its own position."""
+    batch, side, _, channels = images.shape
+    corners = jax.random.randint(key, (batch, 2), 0, side - size + 1)
+
+    def crop(image: Array, corner: Array) -> Array:
+        return jax.lax.dynamic_slice(image, (corner[0], corner[1], 0), (size, size, channels))
+
+    return jax.vmap(crop)(images, corners)
+
+
+def discriminator_loss(real: Sequence[Logits], fake: Sequence[Logits]) -> Scalar:
+    """Eq. 3, from one discriminator's logits on the crops of each finer stage."""
+    return jnp.stack([as_real(r) + as_fake(f) for r, f in zip(real, fake, strict=True)]).sum()
+
+
+def generator_loss(fake: Sequence[Logits]) -> Scalar:
+    """One discriminator's share of Eq. 4, from its logits on the crops of each finer stage."""
+    return jnp.stack([as_real(f) for f in fake]).sum()

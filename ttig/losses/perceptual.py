@@ -1,0 +1,14 @@
+"""The perceptual loss, which pairs each generated image with the photo that its mask came from."""
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from ttig.structs import Scalar
+
+
+def loss(real: Sequence[Float[Array, "B _ _ C"]], fake: Sequence[Float[Array, "B _ _ C"]]) -> Scalar:
+    """The mean squared difference of the features, averaged over stages."""
+    errors = [jnp.square(f.astype(jnp.float32) - r).mean() for r, f in zip(real, fake, strict=True)]
+    return jnp.stack(errors).mean()

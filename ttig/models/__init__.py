@@ -1,0 +1,1 @@
+"""Flax modules. They take plain fields, never the config, and every layer is named."""

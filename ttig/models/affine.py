@@ -1,0 +1,26 @@
+"""The affine combination module, through which the mask enters the generator."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from ttig.models.layers import Conv, leaky_relu
+
+
+class AffineCombination(nn.Module):
+    """h' = h ⊙ W(S) + b(S) (Eq. 2).
+
+    The mask arrives at twice the size of h, so that its edges are as sharp as the stage's output. Biases and
+    W = 1 + conv keep h alive where S = 0.
+    """
+
+    mask_width: int
+
+    @nn.compact
+    def __call__(
+        self, h: Float[Array, "B H W C"], layout: Float[Array, "B 2*H 2*W M"]
+    ) -> Float[Array, "B H W C"]:
+        encoder = Conv(self.mask_width, (4, 4), stride=2, use_bias=True, name="mask_encoder")
+        encoded = leaky_relu(encoder(layout.astype(h.dtype)))
+        scale, shift = jnp.split(Conv(2 * h.shape[-1], use_bias=True, name="affine")(encoded), 2, axis=-1)
+        return h * (1 + scale) + shift

@@ -1,0 +1,96 @@
+"""The multi-stage generator."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, PRNGKeyArray, UInt8
+
+from ttig import ops
+from ttig.models.affine import AffineCombination
+from ttig.models.attention import ChannelAttention, SpatialAttention
+from ttig.models.layers import BatchNorm, Conv, ResidualBlock, UpBlock, dense
+from ttig.structs import Generated, Noise, Text
+
+
+class ConditioningAugmentation(nn.Module):
+    """Draws c = μ + σε around the sentence. Returns c, μ and log σ²."""
+
+    @nn.compact
+    def __call__(self, sentence: Float[Array, "B D"], epsilon: Float[Array, "B E"]) -> tuple[Array, Array, Array]:
+        moments = nn.glu(dense(sentence, 4 * epsilon.shape[-1], "moments", use_bias=True))
+        mean, log_variance = jnp.split(moments, 2, axis=-1)
+        return mean + jnp.exp(log_variance / 2) * epsilon, mean, log_variance
+
+
+class Stem(nn.Module):
+    """Grows [c, z] from 4×4 to `size`, halving the channels at each doubling, down to `features`."""
+
+    size: int
+    features: int
+
+    @nn.compact
+    def __call__(self, code: Float[Array, "B C"]) -> Float[Array, "B size size features"]:
+        channels = self.features * self.size // 4
+        h = nn.glu(BatchNorm(name="norm")(dense(code, 2 * 4 * 4 * channels, "dense")))
+        h = h.reshape(-1, 4, 4, channels)
+        while h.shape[1] < self.size:
+            h = UpBlock(h.shape[-1] // 2, name=f"up{2 * h.shape[1]}")(h)
+        return h
+
+
+class Stage(nn.Module):
+    """Attention to the words, ACM, residual blocks and upsampling. Returns features and their image."""
+
+    width: int
+    residual_blocks: int
+    attends: bool
+
+    @nn.compact
+    def __call__(
+        self, h: Float[Array, "B H W C"], text: Text, layout: Float[Array, "B 2*H 2*W M"]
+    ) -> tuple[Float[Array, "B 2*H 2*W width"], Float[Array, "B 2*H 2*W 3"]]:
+        if self.attends:
+            spatial = SpatialAttention(name="spatial_attention")(h, text)
+            channel = ChannelAttention(name="channel_attention")(spatial, text)
+            h = jnp.concatenate([h, spatial, channel], axis=-1)
+        h = AffineCombination(self.width, name="acm")(h, layout)
+        for index in range(self.residual_blocks):
+            h = ResidualBlock(name=f"residual{index}")(h)
+        h = UpBlock(self.width, name="up")(h)
+        return h, jnp.tanh(Conv(3, name="to_image")(h).astype(jnp.float32))
+
+
+class Generator(nn.Module):
+    """Makes one image per stage. Given `batch_stats`, each example is independent of the others."""
+
+    sizes: tuple[int, ...]
+    width: int
+    noise_width: int
+    condition_width: int
+    residual_blocks: int
+    classes: int = 0  # With 0, the mask is binary. Otherwise ids 1, 2, ... each have a channel.
+    dtype: DTypeLike = jnp.float32
+
+    @nn.nowrap
+    def draw_noise(self, key: PRNGKeyArray, batch_size: int) -> Noise:
+        values = jax.random.normal(key, (batch_size, self.noise_width + self.condition_width))
+        return Noise(z=values[:, : self.noise_width], epsilon=values[:, self.noise_width :])
+
+    @nn.compact
+    def __call__(self, segmentation: UInt8[Array, "B H W"], text: Text, noise: Noise) -> Generated:
+        layout = ops.objects_of(segmentation)
+        if self.classes:
+            layout = nn.one_hot(segmentation, 1 + self.classes, dtype=self.dtype)[..., 1:]
+        condition, mean, log_variance = ConditioningAugmentation(name="conditioning")(
+            text.sentence, noise.epsilon
+        )
+        code = jnp.concatenate([condition, noise.z], axis=-1).astype(self.dtype)
+        h = Stem(self.sizes[0] // 2, 2 * self.width, name="stem")(code)
+        images = []
+        for index, size in enumerate(self.sizes):
+            first = index == 0
+            stage = Stage(self.width, 1 if first else self.residual_blocks, not first, name=f"stage{index + 1}")
+            h, image = stage(h, text, ops.shrink(layout, size))
+            images.append(image)
+        return Generated(tuple(images), mean, log_variance)

@@ -1,0 +1,45 @@
+"""The image half of DAMSM: a backbone, projected to the text's width."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+from ttig.models.inception import Inception
+from ttig.models.layers import Conv, dense, leaky_relu
+from ttig.structs import ImageFeatures
+
+
+class SmallBackbone(nn.Module):
+    """Three trainable convolutions, for data on which ImageNet features make no sense."""
+
+    width: int
+    dtype: DTypeLike = jnp.float32
+
+    def setup(self) -> None:
+        self.conv = [Conv(self.width << level, (4, 4), stride=2, use_bias=True) for level in range(3)]
+
+    def first_layer(self, images: Float[Array, "B H W 3"]) -> Float[Array, "B _ _ C"]:
+        return leaky_relu(self.conv[0](images.astype(self.dtype)))
+
+    def __call__(self, images: Float[Array, "B H W 3"]) -> tuple[Float[Array, "B _ _ C"], Float[Array, "B C"]]:
+        x = self.first_layer(images)
+        for conv in self.conv[1:]:
+            x = leaky_relu(conv(x))
+        return x, x.mean(axis=(1, 2))
+
+
+class ImageEncoder(nn.Module):
+    backbone: Inception | SmallBackbone
+    width: int
+
+    def first_layer(self, images: Float[Array, "B H W 3"]) -> Float[Array, "B _ _ C"]:
+        return self.backbone.first_layer(images)
+
+    @nn.compact
+    def __call__(self, images: Float[Array, "B H W 3"]) -> ImageFeatures:
+        grid, pooled = (x.astype(jnp.float32) for x in self.backbone(images))
+        return ImageFeatures(
+            regions=dense(grid.reshape(grid.shape[0], -1, grid.shape[-1]), self.width, "regions"),
+            overall=dense(pooled, self.width, "overall", use_bias=True),
+        )

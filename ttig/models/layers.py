@@ -1,0 +1,86 @@
+"""Layers shared by the networks. Weights are float32, and each layer computes in its input's type."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from ttig.models.convolution import convolve, upsample_and_convolve
+
+_orthogonal = nn.initializers.orthogonal()
+
+
+def leaky_relu(x: Array) -> Array:
+    return nn.leaky_relu(x, negative_slope=0.2)
+
+
+def dense(x: Float[Array, "... C"], features: int, name: str, use_bias: bool = False) -> Float[Array, "... O"]:
+    """Adds a dense layer to the calling module."""
+    return nn.Dense(features, use_bias=use_bias, kernel_init=_orthogonal, dtype=x.dtype, name=name)(x)
+
+
+class Conv(nn.Module):
+    """A convolution over any number of leading batch axes."""
+
+    features: int
+    size: tuple[int, int] = (3, 3)
+    stride: int = 1
+    padded: bool = True  # If so, the output's side is the input's over the stride.
+    use_bias: bool = False
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*B H W C"]) -> Float[Array, "*B _ _ O"]:
+        kernel = self.param("kernel", _orthogonal, (*self.size, x.shape[-1], self.features))
+        rows, columns = ((side - 1) // 2 * self.padded for side in self.size)
+        flat = x.reshape(-1, *x.shape[-3:])
+        y = convolve(flat, kernel.astype(x.dtype), self.stride, ((rows, rows), (columns, columns)))
+        if self.use_bias:
+            y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
+        return y.reshape(*x.shape[:-3], *y.shape[1:])
+
+
+def _near_one(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
+    return 1 + 0.02 * jax.random.normal(key, shape)
+
+
+class BatchNorm(nn.Module):
+    """Batch normalisation without running averages.
+
+    It normalises with the `batch_stats` collection when given one. Otherwise it uses the statistics of the
+    batch, and records them if that collection is mutable. Images of shape [B, N, H, W, C] are N separate
+    batches.
+    """
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B ... C"]) -> Float[Array, "B ... C"]:
+        scale = self.param("scale", _near_one, x.shape[-1:])
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
+        exact = x.astype(jnp.float32)
+        if self.has_variable("batch_stats", "mean"):
+            mean, variance = (self.get_variable("batch_stats", name) for name in ("mean", "variance"))
+        else:
+            axes = (0,) if x.ndim == 2 else (0, -3, -2)
+            mean = exact.mean(axes, keepdims=True)
+            variance = jnp.maximum(jnp.square(exact).mean(axes, keepdims=True) - jnp.square(mean), 0)
+            if self.is_mutable_collection("batch_stats"):
+                self.put_variable("batch_stats", "mean", mean.ravel())
+                self.put_variable("batch_stats", "variance", variance.ravel())
+        return ((exact - mean) * (scale * jax.lax.rsqrt(variance + 1e-5)) + bias).astype(x.dtype)
+
+
+class UpBlock(nn.Module):
+    """Nearest ×2, 3×3 convolution, BatchNorm, GLU."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B 2*H 2*W O"]:
+        kernel = self.param("kernel", _orthogonal, (3, 3, x.shape[-1], 2 * self.features))
+        return nn.glu(BatchNorm(name="norm")(upsample_and_convolve(x, kernel)))
+
+
+class ResidualBlock(nn.Module):
+    @nn.compact
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
+        y = nn.glu(BatchNorm(name="norm1")(Conv(2 * x.shape[-1], name="conv1")(x)))
+        return x + BatchNorm(name="norm2")(Conv(x.shape[-1], name="conv2")(y))

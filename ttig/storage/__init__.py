@@ -1,0 +1,1 @@
+"""Everything that ttig keeps on disk, apart from the examples themselves."""

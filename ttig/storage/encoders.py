@@ -1,0 +1,69 @@
+"""The pre-trained DAMSM encoders: the best that `pretrain` has seen, and the copy inside each run."""
+
+import dataclasses
+import hashlib
+
+import jax
+from etils import epath
+
+from ttig import config as configs
+from ttig.errors import UserError
+from ttig.storage import folders
+from ttig.structs import Params
+from ttig.text.tagging import Tagger
+from ttig.text.vocabulary import Vocabulary
+
+# The step and score share one file with the weights, so that a crash cannot leave them out of step.
+WEIGHTS = "encoders.safetensors"
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoders:
+    config: configs.Config
+    tagger: Tagger
+    vocabulary: Vocabulary
+    text_encoder: Params
+    image_encoder: Params  # Without its backbone, if that is Inception.
+    step: int
+    retrieval: float
+    ancestors: list[str]  # The fingerprints of the encoders that these were fine-tuned from.
+
+    @classmethod
+    def load(cls, folder: epath.Path) -> "Encoders":
+        manifest = folders.read_manifest(folder, folders.Kind.ENCODERS)
+        if not (folder / WEIGHTS).exists():
+            raise UserError(f"{folder} has no {WEIGHTS} yet. Let `ttig pretrain` reach its first checkpoint.")
+        stored = folders.read_weights(folder / WEIGHTS)
+        return cls(
+            config=configs.from_dict(manifest["config"]),
+            tagger=folders.read_tagger(folder),
+            vocabulary=folders.read_vocabulary(folder),
+            text_encoder=stored["text_encoder"],
+            image_encoder=stored["image_encoder"],
+            step=int(stored["step"]),
+            retrieval=float(stored["retrieval"]),
+            ancestors=manifest["ancestors"],
+        )
+
+    def save(self, folder: epath.Path) -> None:
+        """Writes a folder of their own."""
+        folder.mkdir()
+        folders.write_manifest(folder, folders.Kind.ENCODERS, config=self.config.to_dict(), ancestors=self.ancestors)
+        folders.write_text_tools(folder, self.tagger, self.vocabulary)
+        write_weights(folder, self.text_encoder, self.image_encoder, self.step, self.retrieval)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for weights in jax.tree.leaves([self.text_encoder, self.image_encoder]):
+            digest.update(weights.tobytes())
+        return digest.hexdigest()
+
+
+def write_weights(folder: epath.Path, text_encoder: Params, image_encoder: Params, step: int, retrieval: float) -> None:
+    stored = {"text_encoder": text_encoder, "image_encoder": image_encoder, "step": step, "retrieval": retrieval}
+    folders.write_weights(folder / WEIGHTS, stored)
+
+
+def best_retrieval(folder: epath.Path) -> float | None:
+    """The score of the stored weights, if there are any."""
+    return float(folders.read_weights(folder / WEIGHTS)["retrieval"]) if (folder / WEIGHTS).exists() else None

@@ -1,0 +1,137 @@
+"""The files that all of ttig's folders share. Each folder's ttig.json gives its kind and format version."""
+
+import contextlib
+import enum
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors.numpy
+from etils import epath
+from flax import traverse_util
+
+from ttig.errors import UserError
+from ttig.structs import Params
+from ttig.text.tagging import Tagger
+from ttig.text.vocabulary import Vocabulary
+
+FORMAT_VERSION = 1
+MANIFEST = "ttig.json"
+
+PathLike = str | os.PathLike[str]
+
+
+class Kind(enum.StrEnum):
+    """A kind of folder, named after the command that writes it."""
+
+    DATA = "prepare"
+    ENCODERS = "pretrain"
+    RUN = "train"
+    MODEL = "export"
+
+
+def write_manifest(folder: epath.Path, kind: Kind, **content: Any) -> None:
+    write_json(folder / MANIFEST, {"written_by": kind, "format_version": FORMAT_VERSION, **content}, indent=2)
+
+
+def read_manifest(folder: epath.Path, kind: Kind) -> dict[str, Any]:
+    if not folder.exists():
+        raise UserError(f"{folder} does not exist. It should be a folder written by `ttig {kind}`.")
+    if not is_ours(folder):
+        raise UserError(f"{folder} has no {MANIFEST}, so it is not a folder written by `ttig {kind}`.")
+    manifest = read_json(folder / MANIFEST)
+    if manifest["written_by"] != kind:
+        raise UserError(
+            f"{folder} was written by `ttig {manifest['written_by']}`. Name a folder written by `ttig {kind}`."
+        )
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise UserError(
+            f"{folder} has format version {manifest['format_version']}, and this ttig reads up to "
+            f"{FORMAT_VERSION}. Upgrade ttig."
+        )
+    return manifest
+
+
+def is_ours(folder: epath.Path) -> bool:
+    return folder.is_dir() and (folder / MANIFEST).exists()
+
+
+def require_unused(folder: epath.Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} already exists and is not empty. Name a new folder, or delete this one.")
+
+
+@contextlib.contextmanager
+def creating(folder: epath.Path) -> Iterator[epath.Path]:
+    """Yields a draft that becomes `folder` only once complete, so an interrupted write never looks finished."""
+    require_unused(folder)
+    folder = folder.resolve()
+    draft = _draft_of(folder)
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        if folder.exists():
+            # Moving the files keeps a folder that is a mount point or a shell's current one.
+            for file in sorted(draft.iterdir(), key=lambda file: file.name == MANIFEST):
+                file.rename(folder / file.name)
+        else:
+            draft.rename(folder)
+    finally:
+        draft.rmtree(missing_ok=True)
+
+
+def write_json(path: epath.Path, content: Any, indent: int | None = None) -> None:
+    _write(path, json.dumps(content, indent=indent).encode() + b"\n")
+
+
+def read_json(path: epath.Path) -> Any:
+    with _reading(path):
+        return json.loads(path.read_bytes())
+
+
+def write_weights(path: epath.Path, params: Params) -> None:
+    flat = traverse_util.flatten_dict(jax.device_get(params), sep="/")
+    _write(path, safetensors.numpy.save({name: np.array(value, order="C") for name, value in flat.items()}))
+
+
+def read_weights(path: epath.Path) -> Params:
+    with _reading(path):
+        return traverse_util.unflatten_dict(safetensors.numpy.load(path.read_bytes()), sep="/")
+
+
+def write_text_tools(folder: epath.Path, tagger: Tagger, vocabulary: Vocabulary) -> None:
+    write_json(folder / "tagger.json", tagger.to_json())
+    write_json(folder / "vocabulary.json", vocabulary.words)
+
+
+def read_tagger(folder: epath.Path) -> Tagger:
+    return Tagger.from_json(read_json(folder / "tagger.json"))
+
+
+def read_vocabulary(folder: epath.Path) -> Vocabulary:
+    return Vocabulary(read_json(folder / "vocabulary.json"))
+
+
+def _draft_of(path: epath.Path) -> epath.Path:
+    name = f".{path.name}.{uuid.uuid4().hex[:8]}.incomplete"
+    return path / name if path.is_dir() else path.parent / name
+
+
+def _write(path: epath.Path, content: bytes) -> None:
+    draft = _draft_of(path)
+    draft.write_bytes(content)
+    draft.replace(path)
+
+
+@contextlib.contextmanager
+def _reading(path: epath.Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise UserError(f"{path} is missing. Copy or write its folder again.") from None
+    except (ValueError, safetensors.SafetensorError) as error:
+        raise UserError(f"{path} is damaged ({error}). Copy or write its folder again.") from error

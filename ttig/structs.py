@@ -1,0 +1,46 @@
+"""The arrays that pass between layers.
+
+Axes: B batch, H W pixels, C channels, T words, R regions, D text width.
+"""
+
+from typing import Any, NamedTuple
+
+from jaxtyping import Array, Bool, Float, Int, UInt8
+
+Params = Any
+"""A nested dict of arrays, keyed by layer name."""
+
+Scalar = Float[Array, ""]
+
+PADDING_ID = 0
+
+
+class Batch(NamedTuple):
+    """Training examples: NumPy arrays on the host, sharded along B on the devices."""
+
+    image: UInt8[Array, "B H W 3"]
+    segmentation: UInt8[Array, "B H W"]  # Class ids; 0 is the background.
+    word_ids: Int[Array, "B T"]
+    image_id: Int[Array, " B"]
+
+
+class Text(NamedTuple):
+    words: Float[Array, "B T D"]
+    sentence: Float[Array, "B D"]
+    word_mask: Bool[Array, "B T"]  # False on padding.
+
+
+class ImageFeatures(NamedTuple):
+    regions: Float[Array, "B R D"]
+    overall: Float[Array, "B D"]
+
+
+class Noise(NamedTuple):
+    z: Float[Array, "B Z"]
+    epsilon: Float[Array, "B E"]  # For conditioning augmentation.
+
+
+class Generated(NamedTuple):
+    images: tuple[Float[Array, "B _ _ 3"], ...]  # One per stage, coarse to fine, in [-1, 1].
+    mean: Float[Array, "B E"]
+    log_variance: Float[Array, "B E"]

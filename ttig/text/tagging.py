@@ -1,0 +1,79 @@
+"""Splits captions into words and marks the ones that the part-of-speech filter keeps (Eq. 1)."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import nltk
+from nltk.tag.perceptron import PerceptronTagger
+from nltk.tokenize import NLTKWordTokenizer
+
+from ttig.errors import UserError
+
+KEPT_TAGS = ("NN", "IN", "VB", "JJ")
+MAX_CAPTION_CHARACTERS = 2_000
+
+_ENGLISH_MODEL = "averaged_perceptron_tagger_eng"
+_TOKENIZER = NLTKWordTokenizer()
+_PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
+# NLTK splits off only a text's last full stop, and no slash. Between digits, both belong to the number.
+_ATTACHED_MARK = re.compile(r"(?<!\d)[./]|[./](?!\d)")
+
+
+class Tagged(NamedTuple):
+    """A caption's words, without punctuation, and whether the filter keeps each."""
+
+    tokens: Sequence[str]
+    keep: Sequence[bool]
+
+
+def tokenize(caption: str) -> list[str]:
+    """Lower-case words and punctuation. Capitals would be tagged as proper nouns."""
+    if len(caption) > MAX_CAPTION_CHARACTERS:
+        raise UserError(
+            f"The caption has {len(caption):,} characters, and the limit is {MAX_CAPTION_CHARACTERS:,}. Shorten it."
+        )
+    text = unicodedata.normalize("NFKC", caption).lower().translate(_PLAIN_QUOTES)
+    text = "".join(character if character.isprintable() else " " for character in text)
+    return _TOKENIZER.tokenize(_ATTACHED_MARK.sub(r" \g<0> ", text))
+
+
+class Tagger:
+    """An NLTK perceptron whose weights travel with each data set and model, so that tags never drift."""
+
+    def __init__(self, perceptron: PerceptronTagger) -> None:
+        self._perceptron = perceptron
+
+    @classmethod
+    def english(cls) -> "Tagger":
+        """NLTK's English model, from NLTK_DATA or else downloaded once."""
+        try:
+            return cls(PerceptronTagger())
+        except LookupError:
+            if not nltk.download(_ENGLISH_MODEL, quiet=True):
+                raise UserError(
+                    f"NLTK's {_ENGLISH_MODEL} is not installed and could not be downloaded. "
+                    f"Set NLTK_DATA to a folder that holds taggers/{_ENGLISH_MODEL}."
+                ) from None
+            return cls(PerceptronTagger())
+
+    @classmethod
+    def train(cls, sentences: Iterable[Sequence[tuple[str, str]]]) -> "Tagger":
+        """Learns from sentences of (word, tag) pairs."""
+        perceptron = PerceptronTagger(load=False)
+        perceptron.train(sentences, nr_iter=1)  # Further passes shuffle with Python's unseeded generator.
+        return cls(perceptron)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Tagger":
+        return cls(PerceptronTagger.decode_json_obj((stored["weights"], stored["tagdict"], stored["classes"])))
+
+    def to_json(self) -> dict[str, Any]:
+        weights, tagdict, classes = self._perceptron.encode_json_obj()
+        return {"weights": weights, "tagdict": tagdict, "classes": sorted(classes)}
+
+    def tag(self, caption: str) -> Tagged:
+        """Tags the whole sentence, as punctuation and filler are context for the other words."""
+        words = [pair for pair in self._perceptron.tag(tokenize(caption)) if any(map(str.isalnum, pair[0]))]
+        return Tagged([word for word, _ in words], [tag.startswith(KEPT_TAGS) for _, tag in words])

@@ -1,0 +1,1 @@
+"""Pre-training the encoders and training the GAN."""

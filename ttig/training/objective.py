@@ -1,0 +1,144 @@
+"""Which images each network sees, and which losses follow.
+
+Terms are unweighted and named "loss" or "loss/part", where "loss" is the weight's name in `config.loss`.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from ttig import ops
+from ttig.build import Networks
+from ttig.config import Config
+from ttig.losses import conditional, damsm, kl, patch, perceptual, structure, word_level
+from ttig.models.discriminator import Discriminator, Features
+from ttig.structs import Batch, Generated, Params, Scalar, Text
+from ttig.training.state import Frozen
+
+Terms = dict[str, Scalar]
+
+
+class Targets(NamedTuple):
+    """What generated images are compared with. Images and masks come at every stage's size."""
+
+    images: Sequence[Float[Array, "B _ _ 3"]]
+    objects: Sequence[Float[Array, "B _ _ 1"]]
+    text: Text
+    related: Bool[Array, "B B"]
+    crop_key: PRNGKeyArray
+
+
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    config: Config
+    networks: Networks
+
+    def targets(self, batch: Batch, text: Text, crop_key: PRNGKeyArray) -> Targets:
+        images, objects = ops.from_pixels(batch.image), ops.objects_of(batch.segmentation)
+        return Targets(
+            images=[ops.shrink(images, size) for size in self.networks.generator.sizes],
+            objects=[ops.shrink(objects, size) for size in self.networks.generator.sizes],
+            text=text,
+            related=ops.related(batch.image_id, batch.word_ids),
+            crop_key=crop_key,
+        )
+
+    def total(self, terms: Terms) -> Scalar:
+        return sum((self.config.loss[name.split("/")[0]] * term for name, term in terms.items()), jnp.zeros(()))
+
+    def discriminator_terms(self, params: Params, generated: Generated, targets: Targets) -> Terms:
+        fakes = jax.lax.stop_gradient(generated.images)
+        terms = {}
+        for level, (stage, module) in enumerate(self.networks.discriminators.items()):
+            judged = self._train_discriminator(module.bind({"params": params[stage]}), level, fakes, targets)
+            terms |= {f"{name}/{stage}": term for name, term in judged.items()}
+        return self._enabled(terms)
+
+    def generator_terms(self, generated: Generated, params: Params, frozen: Frozen, targets: Targets) -> Terms:
+        """`params` are the discriminators'. Adversarial terms are named after the discriminator's stage."""
+        params = jax.lax.stop_gradient(params)
+        terms = {"kl": kl.loss(generated.mean, generated.log_variance)}
+        for level, (stage, module) in enumerate(self.networks.discriminators.items()):
+            judged = self._fool_discriminator(module.bind({"params": params[stage]}), level, generated.images, targets)
+            terms |= {f"{name}/{stage}": term for name, term in judged.items()}
+        if self.config.loss.perceptual:
+            terms["perceptual"] = perceptual.loss(
+                real=[self._perceive(frozen, images) for images in targets.images],
+                fake=[self._perceive(frozen, images) for images in generated.images],
+            )
+        features = self.networks.image_encoder.bind({"params": frozen.image_encoder})(generated.images[-1])
+        matching = damsm.loss(features, targets.text, targets.related, **self.config.damsm)
+        return self._enabled(terms | {f"damsm/{name}": term for name, term in matching.items()})
+
+    def _train_discriminator(self, d: Discriminator, level: int, fakes: Sequence[Array], targets: Targets) -> Terms:
+        real, real_crops = self._views("real", targets.images, level, targets)
+        fake, fake_crops = self._views("fake", fakes, level, targets)
+        objects, text = targets.objects[level], targets.text
+        mixed = structure.composites(real, fake, objects)._asdict() if self.config.loss.structure else {}
+        seen = d.encode({"real": real, "fake": fake, **real_crops, **fake_crops, **mixed})
+
+        # Each real image is also paired with the text of the example before it.
+        other = jax.tree.map(lambda x: jnp.roll(x, 1, axis=0), text)
+        differs = ~jnp.diagonal(jnp.roll(targets.related, 1, axis=1))
+        terms = {
+            "conditional": conditional.discriminator_loss(
+                real=_heads(d, seen["real"], text),
+                fake=_heads(d, seen["fake"], text),
+                mismatched=d.conditional(seen["real"], other.sentence),
+                valid=differs,
+            ),
+            "word_level": word_level.discriminator_loss(d.regions(seen["real"]), text, other, differs),
+        }
+        if fake_crops:
+            terms["patch"] = patch.discriminator_loss(
+                real=[d.unconditional(seen[name]) for name in real_crops],
+                fake=[d.unconditional(seen[name]) for name in fake_crops],
+            )
+        if mixed:
+            logits = {name: d.unconditional(seen[name]) for name in mixed}
+            terms["structure"] = structure.discriminator_loss(**logits, objects=objects)
+        return terms
+
+    def _fool_discriminator(self, d: Discriminator, level: int, fakes: Sequence[Array], targets: Targets) -> Terms:
+        real, _ = self._views("real", targets.images, level, targets)
+        fake, crops = self._views("fake", fakes, level, targets)
+        objects = targets.objects[level]
+        mixed = structure.composites(real, fake, objects)._asdict() if self.config.loss.generator_structure else {}
+        seen = d.encode({"fake": fake, **crops, **mixed})
+        terms = {
+            "conditional": conditional.generator_loss(_heads(d, seen["fake"], targets.text)),
+            "word_level": word_level.generator_loss(d.regions(seen["fake"]), targets.text),
+        }
+        if crops:
+            terms["patch"] = patch.generator_loss([d.unconditional(seen[name]) for name in crops])
+        if mixed:
+            logits = {name: d.unconditional(seen[name]) for name in mixed}
+            terms["generator_structure"] = structure.generator_loss(**logits, objects=objects)
+        return terms
+
+    def _views(
+        self, name: str, images: Sequence[Array], level: int, targets: Targets
+    ) -> tuple[Array, dict[str, Array]]:
+        """A level's image, and named crops of each finer one at its size, with the mask as a fourth channel."""
+        masked = [jnp.concatenate(pair, axis=-1) for pair in zip(images, targets.objects, strict=True)]
+        finer = range(level + 1, len(images)) if self.config.loss.patch else ()
+        keys = jax.random.split(targets.crop_key, (len(images), len(images)))
+        size = images[level].shape[1]
+        return masked[level], {f"{name}_crop{k}": patch.random_crops(keys[level, k], masked[k], size) for k in finer}
+
+    def _perceive(self, frozen: Frozen, images: Float[Array, "B H W 3"]) -> Float[Array, "B _ _ C"]:
+        if self.config.perceptual_network == "vgg":
+            return self.networks.vgg.bind({"params": frozen.vgg})(images)
+        return self.networks.image_encoder.bind({"params": frozen.image_encoder}).first_layer(images)
+
+    def _enabled(self, terms: Terms) -> Terms:
+        """Drops the terms of weight 0, which XLA then never computes."""
+        return {name: term for name, term in terms.items() if self.config.loss[name.split("/")[0]]}
+
+
+def _heads(d: Discriminator, features: Features, text: Text) -> conditional.Heads:
+    return conditional.Heads(d.unconditional(features), d.conditional(features, text.sentence))

@@ -1,0 +1,89 @@
+"""The GAN's training step, and the other pure functions of its state."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, PRNGKeyArray, UInt8
+
+from ttig import ops
+from ttig.build import Networks
+from ttig.config import Config
+from ttig.structs import Batch, Generated, Noise, Params, Scalar, Text
+from ttig.training.objective import Objective, Terms
+from ttig.training.state import Frozen, GanState, Learner, Stream, adam, placeholder_batch, random_key
+
+
+class Gan:
+    def __init__(self, config: Config, networks: Networks) -> None:
+        self.config = config
+        self.networks = networks
+        self.objective = Objective(config, networks)
+        self.generator_optimizer = adam(config, config.train.generator_learning_rate)
+        self.discriminator_optimizer = adam(config, config.train.discriminator_learning_rate)
+
+    def initial_state(self) -> GanState:
+        key = random_key(self.config, Stream.WEIGHTS)
+        generator_key, *keys = jax.random.split(key, 1 + len(self.networks.discriminators))
+        batch = placeholder_batch(self.config)
+        text, _ = self.networks.text_encoder.init_with_output(key, batch.word_ids)
+        noise = self.networks.generator.draw_noise(key, 1)
+        generator = self.networks.generator.init(generator_key, batch.segmentation, text, noise)
+        discriminators = {
+            stage: module.init(stage_key, jnp.zeros((1, module.size, module.size, 4)), text.sentence)["params"]
+            for stage_key, (stage, module) in zip(keys, self.networks.discriminators.items(), strict=True)
+        }
+        return GanState(
+            step=jnp.zeros((), jnp.int32),
+            generator=Learner.start(generator["params"], self.generator_optimizer),
+            discriminators=Learner.start(discriminators, self.discriminator_optimizer),
+            ema={"params": generator["params"], "batch_stats": jax.tree.map(jnp.zeros_like, generator["batch_stats"])},
+        )
+
+    def step(self, state: GanState, frozen: Frozen, batch: Batch) -> tuple[GanState, Terms]:
+        """Updates the discriminators, then the generator against the updated ones. The generator runs once."""
+        text, noise = self._inputs(frozen, batch, random_key(self.config, Stream.NOISE, state.step))
+        targets = self.objective.targets(batch, text, random_key(self.config, Stream.CROPS, state.step))
+
+        def generate(params: Params) -> Generated:
+            return self.networks.generator.bind({"params": params})(batch.segmentation, text, noise)
+
+        def discriminator_loss(params: Params) -> tuple[Scalar, Terms]:
+            return self._report("discriminator", self.objective.discriminator_terms(params, generated, targets))
+
+        def generator_loss(outputs: Generated) -> tuple[Scalar, Terms]:
+            terms = self.objective.generator_terms(outputs, discriminators.params, frozen, targets)
+            return self._report("generator", terms)
+
+        generated, pull_back = jax.vjp(generate, state.generator.params)
+        grads, discriminator_terms = jax.grad(discriminator_loss, has_aux=True)(state.discriminators.params)
+        discriminators = state.discriminators.update(grads, self.discriminator_optimizer)
+        output_grads, generator_terms = jax.grad(generator_loss, has_aux=True)(generated)
+        generator = state.generator.update(pull_back(output_grads)[0], self.generator_optimizer)
+
+        # The warm-up keeps the random first weights out of a short run's average.
+        decay = jnp.minimum(self.config.train.ema_decay, (1 + state.step) / (10 + state.step))
+        ema = state.ema | {"params": optax.incremental_update(generator.params, state.ema["params"], 1 - decay)}
+        return GanState(state.step + 1, generator, discriminators, ema), discriminator_terms | generator_terms
+
+    def batch_statistics(self, params: Params, frozen: Frozen, batch: Batch) -> Params:
+        """The BatchNorm statistics of a generator on one batch."""
+        # The batch's first image id tells calibration batches apart, so that each has its own noise.
+        key = random_key(self.config, Stream.CALIBRATION, batch.image_id[0])
+        _, recorded = self.networks.generator.apply(
+            {"params": params}, batch.segmentation, *self._inputs(frozen, batch, key), mutable="batch_stats"
+        )
+        return recorded["batch_stats"]
+
+    def preview(self, ema: Params, frozen: Frozen, batch: Batch) -> list[UInt8[Array, "B _ _ 3"]]:
+        """Each stage's images, from the same noise at every checkpoint."""
+        inputs = self._inputs(frozen, batch, random_key(self.config, Stream.PREVIEW))
+        generated = self.networks.generator.bind(ema)(batch.segmentation, *inputs)
+        return [ops.to_pixels(images) for images in generated.images]
+
+    def _inputs(self, frozen: Frozen, batch: Batch, key: PRNGKeyArray) -> tuple[Text, Noise]:
+        text = self.networks.text_encoder.bind({"params": frozen.text_encoder})(batch.word_ids)
+        return text, self.networks.generator.draw_noise(key, len(batch.word_ids))
+
+    def _report(self, player: str, terms: Terms) -> tuple[Scalar, Terms]:
+        total = self.objective.total(terms)
+        return total, {f"{player}/{name}": term for name, term in (terms | {"total": total}).items()}
