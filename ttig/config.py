@@ -35,7 +35,7 @@ def defaults() -> Config:
             "image_encoder": {
                 "backbone": "inception",  # Frozen "inception", or "small", which `pretrain` trains.
                 "inception_size": 299,
-                "small_width": 16,
+                "small_width": 8,
             },
             "generator": {
                 "image_size": 256,  # Of the last stage. Each stage before it has half the side.

@@ -11,7 +11,7 @@ from etils import epath
 from jaxtyping import Array, Int, UInt8, UInt32
 from PIL import Image
 
-from ttig import build, masks, ops
+from ttig import build, masks, ops, sharding
 from ttig.errors import UserError
 from ttig.storage.exported import Exported
 from ttig.structs import Params
@@ -29,7 +29,7 @@ class Model:
         self._tagger = exported.tagger
         self._weights = jax.device_put((exported.text_encoder, exported.generator))
         self._networks = build.networks(self.config, self.vocabulary.size, len(self.classes))
-        self._sample = jax.jit(self._sample_one)
+        self._sample = sharding.jit(self._sample_one)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":

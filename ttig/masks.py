@@ -163,7 +163,12 @@ def _bright_parts(grey: np.ndarray) -> Bool[np.ndarray, "H W"] | None:
     if len(values) > 2:
         # A label fills flat regions. A soft edge's shades are thin lines, and a photo is mostly mid-tones.
         inner = grey[1:-1, 1:-1]
-        flat = (inner == grey[:-2, 1:-1]) & (inner == grey[2:, 1:-1]) & (inner == grey[1:-1, :-2]) & (inner == grey[1:-1, 2:])
+        flat = (
+            (inner == grey[:-2, 1:-1])
+            & (inner == grey[2:, 1:-1])
+            & (inner == grey[1:-1, :-2])
+            & (inner == grey[1:-1, 2:])
+        )
         between = values[1:-1]
         fills_regions = np.bincount(inner[flat], minlength=len(counts))[between] >= counts[between] / 4
         if fills_regions.mean() >= 0.5 or counts[white // 8 : white - white // 8].sum() > grey.size / 2:
@@ -187,7 +192,9 @@ def _matches(picture: Image.Image, background: str, name: str) -> Bool[np.ndarra
     for item in re.split(r"\s*,\s*", str(background).strip()):
         if re.fullmatch(r"#[0-9a-fA-F]{6}", item):
             matched |= np.all(np.asarray(picture.convert("RGB")) == ImageColor.getrgb(item), axis=-1)
-        elif not (span := re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", item)) or int(span[1]) > int(span[2] or span[1]):
+        elif not (span := re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", item)) or int(span[1]) > int(
+            span[2] or span[1]
+        ):
             raise UserError(f"Cannot read the background {item!r}. Write values, ranges or colours: 0,91-255,#000000.")
         elif are_colours:
             raise UserError(f"{name} is in colour, so give its background as colours, such as #000000, not {item}.")

@@ -28,6 +28,12 @@ def along_batch(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec(DATA_AXIS))
 
 
+def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit`. On a CPU the time goes to library kernels, so LLVM's slower passes would only delay the start."""
+    quick = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
+    return jax.jit(function, compiler_options=quick if jax.default_backend() == "cpu" else None, **options)
+
+
 def jit_over(mesh: Mesh, function: Callable[..., Tree], donate: bool = False) -> Callable[..., Tree]:
     """Compiles `function(state, frozen, batch)` for the mesh, optionally reusing the state's memory."""
 
@@ -35,7 +41,7 @@ def jit_over(mesh: Mesh, function: Callable[..., Tree], donate: bool = False) ->
         with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):  # Lets layers see the device count.
             return function(*args)
 
-    return jax.jit(
+    return jit(
         on_mesh,
         in_shardings=(replicated(mesh), replicated(mesh), along_batch(mesh)),
         out_shardings=replicated(mesh),

@@ -25,9 +25,13 @@ def add_commands(commands: Commands) -> None:
     for split, count in zip(("train", "val"), TOY_SCENES, strict=True):
         parser.add_argument(f"--{split}-scenes", type=positive, default=count, metavar="N", help=f"(default: {count})")
 
-    parser = add_command(sources, "coco", prepare_coco, "ttig prepare coco --source COCO --out DATA --categories bus,zebra")
+    parser = add_command(
+        sources, "coco", prepare_coco, "ttig prepare coco --source COCO --out DATA --categories bus,zebra"
+    )
     _add_photo_options(parser, "the folder of official COCO, or of a labelling tool's COCO export")
-    parser.add_argument("--year", choices=("2014", "2017"), help="if the folder has both, or to download (default: 2014)")
+    parser.add_argument(
+        "--year", choices=("2014", "2017"), help="if the folder has both, or to download (default: 2014)"
+    )
     parser.add_argument("--download", action="store_true", help="first fetch official COCO into --source (20 GB)")
     parser.add_argument("--mirror", metavar="URL", help="download from here instead of images.cocodataset.org")
     parser.add_argument("--categories", type=_names, default=[], metavar="A,B", help="keep only these objects")
@@ -36,7 +40,9 @@ def add_commands(commands: Commands) -> None:
         "--empty", choices=("keep", "drop"), help="photos without objects (default: keep, or drop with --categories)"
     )
 
-    parser = add_command(sources, "folder", prepare_folder, "ttig prepare folder --source photos/manifest.csv --out DATA")
+    parser = add_command(
+        sources, "folder", prepare_folder, "ttig prepare folder --source photos/manifest.csv --out DATA"
+    )
     _add_photo_options(parser, "a CSV or JSON Lines manifest with image, mask, caption and optionally split")
     parser.add_argument(
         "--classes", type=_names, default=[], metavar="A,B", help="keep the masks' ids 1, 2, ... under these names"

@@ -1,6 +1,7 @@
 """Parses the command line, and turns a user's mistake into a short message."""
 
 import argparse
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -8,11 +9,21 @@ from collections.abc import Sequence
 from ttig.cli import data, quickstart, sampling, training
 from ttig.errors import UserError
 
-_TRAINING_PACKAGES = ("array_record", "clu", "huggingface_hub", "pycocotools", "tensorflow", "tensorflow_datasets", "tqdm")
+_TRAINING_PACKAGES = (
+    "array_record",
+    "clu",
+    "huggingface_hub",
+    "pycocotools",
+    "tensorflow",
+    "tensorflow_datasets",
+    "tqdm",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("ttig", description="Paint a mask, type a caption, get an image that follows both.")
+    parser = argparse.ArgumentParser(
+        "ttig", description="Paint a mask, type a caption, get an image that follows both."
+    )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (quickstart, data, training, sampling):
         module.add_commands(commands)
@@ -21,6 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
     args.overrides = overrides
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax and TFDS warn about their own internals.
     try:
         args.run(args)
     except (UserError, OSError) as error:

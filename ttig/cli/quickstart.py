@@ -27,7 +27,9 @@ def quickstart(args: argparse.Namespace) -> None:
     from ttig.training.train import train
 
     if settings.generator.image_size != toy.SIZE:
-        raise UserError(f"generator.image_size={settings.generator.image_size} must be {toy.SIZE}, the toy world's size.")
+        raise UserError(
+            f"generator.image_size={settings.generator.image_size} must be {toy.SIZE}, the toy world's size."
+        )
     data, encoders, run, out = (args.workdir / name for name in ("data", "encoders", "run", "model"))
     if not folders.is_ours(data):
         prepare.prepare(toy.source(*TOY_SCENES), data, toy.SIZE)

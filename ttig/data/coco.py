@@ -66,7 +66,9 @@ def source(root: epath.Path, options: Options) -> Source:
 
 def _require_complete(root: epath.Path, found: coco_files.Annotations, everything: list[coco_files.Photo]) -> None:
     if len(found.splits) > 1 and None in found.splits:
-        raise UserError(f"Only some annotation files in {root} have train or val in their path. Rename or move the others.")
+        raise UserError(
+            f"Only some annotation files in {root} have train or val in their path. Rename or move the others."
+        )
     if not found.categories:
         raise UserError(f"{root} has no instance annotations. Add a file such as annotations/instances_train.json.")
     if not any(photo.captions for photo in everything):
@@ -84,7 +86,9 @@ def _chosen(categories: list[str], wanted: Sequence[str]) -> list[str]:
             raise UserError(f"--categories names {name!r}, which is not in the annotations. Did you mean {closest!r}?")
     chosen = [name for name in categories if not wanted or name.lower() in map(str.lower, wanted)]
     if len(chosen) > masks.MAX_CLASSES:
-        raise UserError(f"There are {len(chosen):,} categories, and the limit is {masks.MAX_CLASSES}. Choose some with --categories.")
+        raise UserError(
+            f"There are {len(chosen):,} categories, and the limit is {masks.MAX_CLASSES}. Choose some with --categories."
+        )
     return chosen
 
 
@@ -121,13 +125,13 @@ def _load(photo: coco_files.Photo, class_ids: Mapping[str, int], mask_frame: str
     picture, size = images.read(photo.path), _size(photo)
     if photo.is_official:  # COCO was annotated on the stored pixels, and Flickr left some stale tags in them.
         picture.getexif().clear()
-    shapes = [(_run_lengths(each, photo, size), class_ids[each["category"]]) for each in photo.instances]
+    shapes: dict[int, list[dict[str, Any]]] = {}
+    for instance in photo.instances:
+        shapes.setdefault(class_ids[instance["category"]], []).append(_run_lengths(instance, photo, size))
     ids = np.zeros(size[::-1], np.uint8, order="F")  # The order that pycocotools decodes to.
-    for shape, class_id in sorted(shapes, key=lambda pair: -int(coco_mask.area(pair[0]))):  # Small ones on top.
-        try:
-            np.copyto(ids, class_id, where=coco_mask.decode(shape).view(bool))
-        except ValueError as error:
-            raise UserError(f"{photo.path} has an annotation with invalid run lengths.") from error
+    # Classes of small objects go on top, so that a table does not hide its pizza.
+    for class_id in sorted(shapes, key=lambda class_id: -int(max(map(coco_mask.area, shapes[class_id])))):
+        np.copyto(ids, class_id, where=coco_mask.decode(coco_mask.merge(shapes[class_id])).view(bool))
     segmentation = Image.fromarray(ids.T).transpose(Image.Transpose.TRANSPOSE)
     return photos.align(str(photo.path), picture, segmentation, mask_frame)
 
@@ -142,11 +146,10 @@ def _run_lengths(instance: dict[str, Any], photo: coco_files.Photo, size: tuple[
         if isinstance(shape, dict):
             if list(shape["size"]) != [height, width]:
                 raise ValueError(f"its size is {shape['size']}, not [{height}, {width}]")
-            if isinstance(shape["counts"], str):
-                return shape
-            if sum(shape["counts"]) != width * height or min(shape["counts"]) < 0:
+            counts = _decompress(shape["counts"]) if isinstance(shape["counts"], str) else shape["counts"]
+            if sum(counts) != width * height or min(counts) < 0:
                 raise ValueError("its run lengths do not add up to the photo")
-            return coco_mask.frPyObjects(shape, height, width)
+            return coco_mask.frPyObjects({"size": [height, width], "counts": counts}, height, width)
         # Official COCO has a few polygons of under three points, which cover nothing.
         polygons = [polygon for polygon in shape if len(polygon) >= 6]
         if not all(len(polygon) % 2 == 0 and np.abs(polygon).max() <= 10 * max(size) for polygon in polygons):
@@ -156,3 +159,21 @@ def _run_lengths(instance: dict[str, Any], photo: coco_files.Photo, size: tuple[
         return coco_mask.merge(coco_mask.frPyObjects(polygons, height, width))
     except (KeyError, TypeError, ValueError) as error:
         raise UserError(f"{photo.path}: annotation {instance.get('id')} has a faulty segmentation: {error}.") from error
+
+
+def _decompress(text: str) -> list[int]:
+    """The run lengths in COCO's string form. pycocotools offers no way to check them before it uses them.
+
+    Each character, from "0", holds five bits of a signed number, lowest first, and a flag that more follow.
+    From the fourth on, a number is the difference from the run two places back.
+    """
+    counts: list[int] = []
+    value = shift = 0
+    for code in text.encode("ascii"):
+        more, bits = divmod(code - ord("0"), 32)
+        value, shift = value | bits << shift, shift + 5
+        if not more:
+            signed = value - (bits >> 4 << shift)
+            counts.append(signed + (counts[-2] if len(counts) > 2 else 0))
+            value = shift = 0
+    return counts

@@ -105,7 +105,9 @@ def _merge(found: Annotations, photos: dict[str, Photo], content: Any, root: epa
             if "caption" not in annotation or annotation.get("segmentation"):
                 photo.instances.append(annotation | {"category": categories[annotation["category_id"]]})
         elif "caption" not in annotation:
-            found.faults.append(f"{where} has category {annotation.get('category_id')!r}, which the file does not list.")
+            found.faults.append(
+                f"{where} has category {annotation.get('category_id')!r}, which the file does not list."
+            )
 
 
 def _texts(captions: str | Iterable[str]) -> list[str]:
@@ -115,5 +117,13 @@ def _texts(captions: str | Iterable[str]) -> list[str]:
 def _photo_folder(root: epath.Path, file: epath.Path, names: list[str]) -> epath.Path:
     """Of the places where COCO and labelling tools put photos, the first that holds the most of these."""
     subset = file.stem.split("_", 1)[-1]  # instances_train2017 -> train2017
-    places = [root / subset, root / "images" / subset, file.parent, file.parent / "images", root / "images", root, root / "data"]
+    places = [
+        root / subset,
+        root / "images" / subset,
+        file.parent,
+        file.parent / "images",
+        root / "images",
+        root,
+        root / "data",
+    ]
     return max(places, key=lambda place: sum((place / name).exists() for name in names))

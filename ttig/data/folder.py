@@ -62,7 +62,9 @@ def _tidy(path: str) -> str:
 def _split(rows: Sequence[manifest.Row]) -> str:
     for row in rows:
         if row.split.lower() not in photos.SPLIT_NAMES:
-            raise UserError(f"{row.where}: the split is {row.split!r}. Write train, val or test in every row, or in none.")
+            raise UserError(
+                f"{row.where}: the split is {row.split!r}. Write train, val or test in every row, or in none."
+            )
         if photos.SPLIT_NAMES[row.split.lower()] != photos.SPLIT_NAMES[rows[0].split.lower()]:
             raise UserError(f"{row.where}: {row.image} is in both {rows[0].split} and {row.split}. Remove it from one.")
     return photos.SPLIT_NAMES[rows[0].split.lower()]
@@ -71,7 +73,9 @@ def _split(rows: Sequence[manifest.Row]) -> str:
 def _mask(rows: Sequence[manifest.Row]) -> str:
     for row in rows:
         if _tidy(row.mask) != _tidy(rows[0].mask):
-            raise UserError(f"{row.where}: {row.image} has two masks, {rows[0].mask} and {row.mask}. Merge them into one.")
+            raise UserError(
+                f"{row.where}: {row.image} has two masks, {rows[0].mask} and {row.mask}. Merge them into one."
+            )
     return _tidy(rows[0].mask)
 
 

@@ -71,7 +71,10 @@ def _table(text: str, path: epath.Path) -> Iterator[tuple[int, Mapping[str, Any]
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells[len(header) :]):
-                yield number, f"it has more cells than the header. Put quotes around a caption that contains {separator!r}."
+                yield (
+                    number,
+                    f"it has more cells than the header. Put quotes around a caption that contains {separator!r}.",
+                )
             elif any(_swallowed_a_row(cell, separator) for cell in cells):
                 yield number, 'a quote (") opens here and runs into the next rows. Close it, or remove it.'
             elif any(cell.strip() for cell in cells) and list(map(_column, cells)) != header:
@@ -92,7 +95,9 @@ def _swallowed_a_row(cell: str, separator: str) -> bool:
 def _header(lines: list[str], path: epath.Path) -> tuple[int, str, list[str]]:
     for index, line in enumerate(lines[:100]):
         for separator in _SEPARATORS:
-            cells = [_column(cell) for cell in next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True))]
+            cells = [
+                _column(cell) for cell in next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True))
+            ]
             if set(_REQUIRED) <= set(cells):
                 if repeated := [column for column in (*_REQUIRED, "split") if cells.count(column) > 1]:
                     raise UserError(f"{path} has two {repeated[0]} columns. Keep one, with one row for each caption.")

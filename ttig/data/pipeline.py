@@ -1,8 +1,7 @@
 """The tf.data pipeline that turns a prepared data set into batches."""
 
 import dataclasses
-import functools
-import itertools
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -27,6 +26,9 @@ class _Plan(NamedTuple):
     image_id: Any
 
 
+_TYPES = [tf.string, tf.string, tf.int32, tf.bool, tf.int32, tf.int32]
+
+
 @dataclasses.dataclass(frozen=True)
 class Pipeline:
     """Training examples are cropped and flipped at random. Held-out ones are cropped in the centre."""
@@ -39,46 +41,47 @@ class Pipeline:
 
     def batches(self, split: str, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
         """The batches of steps `start` up to `stop`, or for ever."""
-        signature = _Plan(
-            image=tf.TensorSpec([None], tf.string),
-            segmentation=tf.TensorSpec([None], tf.string),
-            window=tf.TensorSpec([None, 4], tf.int32),
-            flip=tf.TensorSpec([None], tf.bool),
-            word_ids=tf.TensorSpec([None, self.max_words], tf.int32),
-            image_id=tf.TensorSpec([None], tf.int32),
-        )
-        steps = itertools.count(start) if stop is None else range(start, stop)
-        plans = functools.partial(self._plans, self.data.records(split), steps, augment=split == "train")
-        size = self.config.generator.image_size
-        decode = tf.autograph.experimental.do_not_convert(lambda plan: _decode(plan, size))
+        records, size = self.data.records(split), self.config.generator.image_size
+
+        # Not Dataset.from_generator: it retunes the whole process's malloc, which slows the training step.
+        def plan(step: tf.Tensor) -> _Plan:
+            columns = tf.numpy_function(lambda s: self._plan(records, int(s), split == "train"), [step], _TYPES)
+            return _Plan(
+                *(tf.ensure_shape(x, (self.batch_size, *shape)) for x, shape in zip(columns, shapes, strict=True))
+            )
+
+        shapes = _Plan(image=(), segmentation=(), window=(4,), flip=(), word_ids=(self.max_words,), image_id=())
+        as_written = tf.autograph.experimental.do_not_convert
         return (
-            tf.data.Dataset.from_generator(plans, output_signature=signature)
+            tf.data.Dataset.range(start, sys.maxsize if stop is None else stop)
+            .map(as_written(plan))
             .prefetch(2)
             .unbatch()
-            .map(decode, num_parallel_calls=tf.data.AUTOTUNE)
+            .map(as_written(lambda example: _decode(example, size)), num_parallel_calls=tf.data.AUTOTUNE)
             .batch(self.batch_size)
             .prefetch(2)
             .as_numpy_iterator()
         )
 
-    def _plans(self, records: Any, steps: Iterator[int] | range, augment: bool) -> Iterator[_Plan]:
-        for step in steps:
-            picks = order.picks(self.config.seed, step, self.batch_size, len(records))
-            examples = [Example.parse(record) for record in records.__getitems__(picks.index.tolist())]
-            chance = picks.chance if augment else np.full_like(picks.chance, 0.5)
-            shapes = np.array([(example.height, example.width) for example in examples])
-            side = np.maximum(np.rint(shapes.min(axis=1, keepdims=True) / self.config.data.zoom), 1)
-            corner = np.floor(chance[:, :2] * (shapes - side + 1))
-            captions = [each.captions[turn % len(each.captions)] for each, turn in zip(examples, picks.caption, strict=True)]
-            readings = [self.vocabulary.read(tagged, self.max_words, self.config.text.pos_filter) for _, tagged in captions]
-            yield _Plan(
-                image=np.array([example.image for example in examples], object),
-                segmentation=np.array([example.segmentation for example in examples], object),
-                window=np.hstack([corner, side, side]).astype(np.int32),
-                flip=(chance[:, 2] < 0.5) & self.config.data.flip,
-                word_ids=np.stack([reading.word_ids for reading in readings]),
-                image_id=picks.index.astype(np.int32),
-            )
+    def _plan(self, records: Any, step: int, augment: bool) -> _Plan:
+        picks = order.picks(self.config.seed, step, self.batch_size, len(records))
+        examples = [Example.parse(record) for record in records.__getitems__(picks.index.tolist())]
+        chance = picks.chance if augment else np.full_like(picks.chance, 0.5)
+        shapes = np.array([(example.height, example.width) for example in examples])
+        side = np.maximum(np.rint(shapes.min(axis=1, keepdims=True) / self.config.data.zoom), 1)
+        corner = np.floor(chance[:, :2] * (shapes - side + 1))
+        captions = [
+            each.captions[turn % len(each.captions)] for each, turn in zip(examples, picks.caption, strict=True)
+        ]
+        readings = [self.vocabulary.read(tagged, self.max_words, self.config.text.pos_filter) for _, tagged in captions]
+        return _Plan(
+            image=np.array([example.image for example in examples], object),
+            segmentation=np.array([example.segmentation for example in examples], object),
+            window=np.hstack([corner, side, side]).astype(np.int32),
+            flip=(chance[:, 2] < 0.5) & self.config.data.flip,
+            word_ids=np.stack([reading.word_ids for reading in readings]),
+            image_id=picks.index.astype(np.int32),
+        )
 
 
 def _decode(plan: _Plan, size: int) -> Batch:
@@ -96,7 +99,9 @@ def _decode(plan: _Plan, size: int) -> Batch:
     cropped = image, decode_png(plan.segmentation, 1)
     scaled = tf.cond(tf.equal(side, size), lambda: cropped, lambda: _resize(*cropped, size))
     image, segmentation = tf.cond(plan.flip, lambda: tuple(tf.reverse(x, [1]) for x in scaled), lambda: scaled)
-    return Batch(tf.reshape(image, (size, size, 3)), tf.reshape(segmentation, (size, size)), plan.word_ids, plan.image_id)
+    return Batch(
+        tf.reshape(image, (size, size, 3)), tf.reshape(segmentation, (size, size)), plan.word_ids, plan.image_id
+    )
 
 
 def _resize(image: tf.Tensor, segmentation: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:

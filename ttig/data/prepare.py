@@ -120,7 +120,9 @@ def _encode(record: Record, source: Source, size: int, known: Container[str] | N
         if not kept and source.official:
             left_out.append("captions with no usable word")
         elif not kept:
-            faults.append(f"{record.name}: the caption {text!r} has no usable word (noun, verb, adjective or preposition).")
+            faults.append(
+                f"{record.name}: the caption {text!r} has no usable word (noun, verb, adjective or preposition)."
+            )
         elif known is not None and not any(token in known for token in kept):
             left_out.append("val captions with no word from train")
         else:
@@ -140,7 +142,7 @@ def _scale_down(pair: Pair, short_side: int) -> Pair:
     scale = min(short_side / min(pair.photo.size), 1)
     size = round(pair.photo.width * scale), round(pair.photo.height * scale)
     return Pair(
-        pair.photo.resize(size, Image.Resampling.BICUBIC, reducing_gap=3),
+        pair.photo.resize(size, Image.Resampling.BILINEAR, reducing_gap=3),
         pair.segmentation.resize(size, Image.Resampling.NEAREST),
     )
 

@@ -57,9 +57,12 @@ class Example(NamedTuple):
         """Leaves the images encoded. TFDS's own parser would take longer than decoding them."""
         fields = tf.train.Example.FromString(serialized).features.feature
         texts, tokens, keep = (
-            [value.decode() for value in fields[f"captions/{key}"].bytes_list.value] for key in ("text", "tokens", "keep")
+            [value.decode() for value in fields[f"captions/{key}"].bytes_list.value]
+            for key in ("text", "tokens", "keep")
         )
-        tagged = [Tagged(words.split(" "), [flag == "1" for flag in flags]) for words, flags in zip(tokens, keep, strict=True)]
+        tagged = [
+            Tagged(words.split(" "), [flag == "1" for flag in flags]) for words, flags in zip(tokens, keep, strict=True)
+        ]
         name, image, segmentation = (fields[key].bytes_list.value[0] for key in ("name", "image", "segmentation"))
         height, width = (fields[key].int64_list.value[0] for key in ("height", "width"))
         return cls(name.decode(), height, width, image, segmentation, list(zip(texts, tagged, strict=True)))

@@ -17,9 +17,7 @@ class AffineCombination(nn.Module):
     mask_width: int
 
     @nn.compact
-    def __call__(
-        self, h: Float[Array, "B H W C"], layout: Float[Array, "B 2*H 2*W M"]
-    ) -> Float[Array, "B H W C"]:
+    def __call__(self, h: Float[Array, "B H W C"], layout: Float[Array, "B 2*H 2*W M"]) -> Float[Array, "B H W C"]:
         encoder = Conv(self.mask_width, (4, 4), stride=2, use_bias=True, name="mask_encoder")
         encoded = leaky_relu(encoder(layout.astype(h.dtype)))
         scale, shift = jnp.split(Conv(2 * h.shape[-1], use_bias=True, name="affine")(encoded), 2, axis=-1)

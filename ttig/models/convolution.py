@@ -25,9 +25,7 @@ def convolve(
     return _convolve_with_own_gradient(x, kernel, stride, padding)
 
 
-def upsample_and_convolve(
-    x: Float[Array, "B H W C"], kernel: Float[Array, "3 3 C O"]
-) -> Float[Array, "B 2*H 2*W O"]:
+def upsample_and_convolve(x: Float[Array, "B H W C"], kernel: Float[Array, "3 3 C O"]) -> Float[Array, "B 2*H 2*W O"]:
     """Nearest-neighbour ×2 and a 3×3 convolution, as four 2×2 convolutions of the small image.
 
     Two of the three taps along each axis read the same small pixel, so their weights can be added first.
@@ -61,8 +59,7 @@ def _backward(stride: int, padding: Padding, saved: tuple[Array, Array], grad: A
     x, kernel = saved
     _, pull_back = jax.vjp(functools.partial(_convolve, stride=stride, padding=padding), x, kernel)
     kernel_grad = jax.lax.platform_dependent(
-        cpu=lambda: _kernel_gradient_by_matmuls(x, kernel, grad, stride, padding),
-        default=lambda: pull_back(grad)[1],
+        cpu=lambda: _kernel_gradient_by_matmuls(x, kernel, grad, stride, padding), default=lambda: pull_back(grad)[1]
     )
     return pull_back(grad)[0], kernel_grad
 

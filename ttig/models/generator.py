@@ -82,9 +82,7 @@ class Generator(nn.Module):
         layout = ops.objects_of(segmentation)
         if self.classes:
             layout = nn.one_hot(segmentation, 1 + self.classes, dtype=self.dtype)[..., 1:]
-        condition, mean, log_variance = ConditioningAugmentation(name="conditioning")(
-            text.sentence, noise.epsilon
-        )
+        condition, mean, log_variance = ConditioningAugmentation(name="conditioning")(text.sentence, noise.epsilon)
         code = jnp.concatenate([condition, noise.z], axis=-1).astype(self.dtype)
         h = Stem(self.sizes[0] // 2, 2 * self.width, name="stem")(code)
         images = []

@@ -11,20 +11,21 @@ from ttig.structs import ImageFeatures
 
 
 class SmallBackbone(nn.Module):
-    """Three trainable convolutions, for data on which ImageNet features make no sense."""
+    """Four trainable convolutions, for data on which ImageNet features make no sense."""
 
     width: int
     dtype: DTypeLike = jnp.float32
 
     def setup(self) -> None:
-        self.conv = [Conv(self.width << level, (4, 4), stride=2, use_bias=True) for level in range(3)]
+        self.first = Conv(self.width, use_bias=True)  # At full size, so that the perceptual loss sees edges.
+        self.down = [Conv(self.width << level, (4, 4), stride=2, use_bias=True) for level in (1, 2, 3)]
 
     def first_layer(self, images: Float[Array, "B H W 3"]) -> Float[Array, "B _ _ C"]:
-        return leaky_relu(self.conv[0](images.astype(self.dtype)))
+        return leaky_relu(self.first(images.astype(self.dtype)))
 
     def __call__(self, images: Float[Array, "B H W 3"]) -> tuple[Float[Array, "B _ _ C"], Float[Array, "B C"]]:
         x = self.first_layer(images)
-        for conv in self.conv[1:]:
+        for conv in self.down:
             x = leaky_relu(conv(x))
         return x, x.mean(axis=(1, 2))
 

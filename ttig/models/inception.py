@@ -111,9 +111,7 @@ class Inception(nn.Module):
         return nn.relu(self.Conv2d_1a_3x3(images.astype(self.dtype)))
 
     @nn.compact
-    def __call__(
-        self, images: Float[Array, "B H W 3"]
-    ) -> tuple[Float[Array, "B _ _ 768"], Float[Array, "B 2048"]]:
+    def __call__(self, images: Float[Array, "B H W 3"]) -> tuple[Float[Array, "B _ _ 768"], Float[Array, "B 2048"]]:
         shape = (images.shape[0], self.input_size, self.input_size, 3)
         x = self.first_layer(jax.image.resize(images, shape, "bilinear"))
         x = _unit(x, "Conv2d_2a_3x3", 32, (3, 3), padded=False)

@@ -43,7 +43,9 @@ def writing(workdir: epath.Path, keep: int) -> Iterator[Checkpoints]:
         yield Checkpoints(manager)
 
 
-def read_parts(workdir: epath.Path, paths: Sequence[Sequence[str]], step: int | None = None) -> tuple[int, list[Params]]:
+def read_parts(
+    workdir: epath.Path, paths: Sequence[Sequence[str]], step: int | None = None
+) -> tuple[int, list[Params]]:
     """The step of a checkpoint, by default the latest, and the subtrees at `paths`. It reads nothing else."""
     steps = _steps(workdir)
     if not steps:
@@ -55,7 +57,9 @@ def read_parts(workdir: epath.Path, paths: Sequence[Sequence[str]], step: int | 
     handler = ocp.PyTreeCheckpointHandler()
     with ocp.CheckpointManager(workdir.resolve() / _FOLDER, options=options, item_handlers=handler) as manager:
         here = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
-        wanted = traverse_util.unflatten_dict({tuple(path): _at(manager.item_metadata(step).tree, path) for path in paths})
+        wanted = traverse_util.unflatten_dict(
+            {tuple(path): _at(manager.item_metadata(step).tree, path) for path in paths}
+        )
         like = jax.tree.map(lambda stored: jax.ShapeDtypeStruct(stored.shape, stored.dtype, sharding=here), wanted)
         restored = jax.device_get(Checkpoints(manager).restore(step, like))
         return step, [_at(restored, path) for path in paths]

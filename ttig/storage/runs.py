@@ -45,7 +45,11 @@ def open_workdir(
     before = folders.read_manifest(workdir, kind)
     old_config = configs.from_dict(before["config"])
     conflicts = configs.differences(old_config, config, _FIXED_SECTIONS[kind])
-    conflicts += [f"--{name} is not what it was" for name in fingerprints if before["fingerprints"].get(name) != fingerprints[name]]
+    conflicts += [
+        f"--{name} is not what it was"
+        for name in fingerprints
+        if before["fingerprints"].get(name) != fingerprints[name]
+    ]
     if conflicts:
         raise UserError(f"Cannot resume {workdir}: {'; '.join(conflicts)}. Undo that, or name a new --workdir.")
     folders.write_manifest(workdir, kind, **manifest)

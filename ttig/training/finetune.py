@@ -27,9 +27,13 @@ def start_encoders(parent: Encoders, state: PretrainState) -> PretrainState:
 
 def check_parent_run(parent: epath.Path, workdir: epath.Path, config: configs.Config, encoders: Encoders) -> None:
     if parent.resolve() == workdir.resolve():
-        raise UserError("--init-from and --workdir are one folder. Name a new --workdir, or drop --init-from to resume.")
+        raise UserError(
+            "--init-from and --workdir are one folder. Name a new --workdir, or drop --init-from to resume."
+        )
     manifest = folders.read_manifest(parent, folders.Kind.RUN)
-    if changed := configs.differences(configs.from_dict(manifest["config"]), config, runs.GAN_SECTIONS):
+    old = configs.from_dict(manifest["config"])
+    old.generator.class_labels |= config.generator.class_labels  # A binary model may go on to learn classes.
+    if changed := configs.differences(old, config, runs.GAN_SECTIONS):
         raise UserError(f"{parent} has other networks: {'; '.join(changed)}. Use the same config and overrides.")
     if manifest["fingerprints"]["encoders"] not in (*encoders.ancestors, encoders.fingerprint()):
         raise UserError(
@@ -39,7 +43,7 @@ def check_parent_run(parent: epath.Path, workdir: epath.Path, config: configs.Co
 
 
 def start_gan(parent: epath.Path, classes: Sequence[str], state: GanState) -> GanState:
-    """Starts from the parent's latest checkpoint. Classes are matched by name, and new ones start at random."""
+    """Starts from the parent's latest checkpoint. Classes are matched by name."""
     paths = [["generator", "params"], ["discriminators", "params"]]
     _, (generator, discriminators) = checkpoints.read_parts(parent, paths)
     old_classes = folders.read_manifest(parent, folders.Kind.RUN)["classes"]
@@ -47,7 +51,9 @@ def start_gan(parent: epath.Path, classes: Sequence[str], state: GanState) -> Ga
     def inherit(path: jax.tree_util.KeyPath, old: np.ndarray, fresh: Params) -> np.ndarray:
         if not classes or not jax.tree_util.keystr(path, simple=True, separator="/").endswith("mask_encoder/kernel"):
             return old
-        kernel = np.array(fresh)
+        if not old_classes:  # Each class starts as the binary mask's "object".
+            return old.repeat(len(classes), axis=2)
+        kernel = np.array(fresh)  # New classes start at random.
         for channel, name in enumerate(classes):
             if name in old_classes:
                 kernel[:, :, channel] = old[:, :, old_classes.index(name)]

@@ -69,7 +69,7 @@ def run(job: Job[State], schedule: Schedule, mesh: Mesh, workdir: epath.Path) ->
 
 
 def _resume_or_start(job: Job[State], store: checkpoints.Checkpoints, mesh: Mesh) -> tuple[int, State]:
-    initialise = jax.jit(job.initial_state, out_shardings=sharding.replicated(mesh))
+    initialise = sharding.jit(job.initial_state, out_shardings=sharding.replicated(mesh))
     step = store.latest_step()
     if step is None:
         state = initialise()
@@ -86,13 +86,12 @@ def _finite_means(pending: Sequence[Mapping[str, Scalar]], step: int) -> dict[st
     return {name: float(np.mean([terms[name] for terms in history])) for name in history[0]}
 
 
-@jax.jit
 def _are_finite(state: Any) -> Any:
     return jax.tree.map(lambda x: jnp.isfinite(x).all(), state)
 
 
 def _require_finite_weights(state: Any, step: int) -> None:
-    for path, finite in jax.tree.leaves_with_path(jax.device_get(_are_finite(state))):
+    for path, finite in jax.tree.leaves_with_path(jax.device_get(sharding.jit(_are_finite)(state))):
         if not finite:
             raise _diverged(jax.tree_util.keystr(path, simple=True, separator="/"), step)
 

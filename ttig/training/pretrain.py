@@ -55,7 +55,9 @@ def pretrain(config: Config, data_folder: epath.Path, workdir: epath.Path, init_
             improved = best is None or retrieval >= best
             if improved:
                 encoders.write_weights(workdir, state.text_encoder.params, state.image_encoder.params, step, retrieval)
-            tqdm.write(f"pretrain: held-out retrieval at step {step:,} is {retrieval:.1%}{', the best so far' * improved}.")
+            tqdm.write(
+                f"pretrain: held-out retrieval at step {step:,} is {retrieval:.1%}{', the best so far' * improved}."
+            )
             return state
 
         job = loop.Job(

@@ -26,9 +26,7 @@ class Damsm:
             end_value=settings.learning_rate / 10 if settings.decay_per_epoch < 1 else None,
         )
         self.image_optimizer = adam(config, learning_rate)
-        self.text_optimizer = optax.chain(
-            optax.clip_by_global_norm(settings.text_gradient_clip), self.image_optimizer
-        )
+        self.text_optimizer = optax.chain(optax.clip_by_global_norm(settings.text_gradient_clip), self.image_optimizer)
 
     def initial_state(self) -> PretrainState:
         text_key, image_key = jax.random.split(random_key(self.config, Stream.WEIGHTS))

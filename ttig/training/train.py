@@ -44,7 +44,11 @@ def train(
         folders.Kind.RUN,
         config,
         data_folder,
-        fingerprints={"data": data.fingerprint, "encoders": encoders.fingerprint(), "init-from": init_from.name if init_from else None},
+        fingerprints={
+            "data": data.fingerprint,
+            "encoders": encoders.fingerprint(),
+            "init-from": init_from.name if init_from else None,
+        },
         furnish=lambda draft: encoders.save(draft / runs.ENCODERS_FOLDER),
         classes=classes,
     )
@@ -77,7 +81,9 @@ def train(
             log=writer.write_scalars,
             before_checkpoint=calibrate_and_preview,
         )
-        schedule = loop.Schedule(settings.steps, settings.log_every, settings.checkpoint_every, settings.keep_checkpoints)
+        schedule = loop.Schedule(
+            settings.steps, settings.log_every, settings.checkpoint_every, settings.keep_checkpoints
+        )
         loop.run(job, schedule, mesh, workdir)
 
 

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+WORKDIR ?= quickstart
+
+.PHONY: install quickstart lint test test-quickstart test-oracles benchmark-data constraints
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: setup.cfg constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable ".[train,dev]"
+	touch $@
+
+quickstart: install
+	$(VENV)/bin/ttig quickstart --workdir "$(WORKDIR)"
+
+lint: install
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+test: install
+	$(VENV)/bin/pytest -m "not slow"
+
+# Trains the toy model in full and holds it to its targets.
+test-quickstart: install
+	$(VENV)/bin/pytest -m slow
+
+# PyTorch takes several gigabytes, so whatever needs it has an environment of its own.
+.venv-torch/.torch:
+	$(MAKE) install VENV=.venv-torch
+	.venv-torch/bin/pip install --quiet torch==2.14.1 torchvision==0.29.1
+	touch $@
+
+test-oracles: .venv-torch/.torch
+	.venv-torch/bin/pytest tests/oracles
+
+# COCO names a folder with a few real-sized photos in the 2017 layout.
+benchmark-data: .venv-torch/.torch
+	.venv-torch/bin/python -m benchmarks.data --source "$(COCO)"
+
+# Pins the newest versions that setup.cfg allows.
+constraints:
+	$(PYTHON) -m venv --clear .venv-newest
+	.venv-newest/bin/pip install --quiet --editable ".[train,dev]"
+	.venv-newest/bin/pip freeze --exclude-editable > constraints.txt
+	rm -r .venv-newest

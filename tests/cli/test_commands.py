@@ -1,0 +1,160 @@
+"""The commands, as a user runs them, on a tiny model."""
+
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from etils import epath
+from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import ttig
+from tests.support import TINY_FLAGS, ttig_command
+from ttig.data import toy
+from ttig.storage import checkpoints
+from ttig.storage.encoders import Encoders
+from ttig.training import pretrain
+
+
+def train(trained, workdir, *extra, status=0):
+    folders = "--data", trained / "data", "--encoders", trained / "encoders", "--workdir", workdir
+    ttig_command("train", *folders, *TINY_FLAGS, *extra, status=status)
+
+
+def weights(run, *path):
+    return checkpoints.read_parts(epath.Path(run), [path])[1][0]
+
+
+def error_of(capsys, *args):
+    capsys.readouterr()
+    ttig_command(*args, status=1)
+    (line,) = capsys.readouterr().err.splitlines()
+    return line
+
+
+def test_a_run_leaves_a_report_summaries_and_previews(trained):
+    report = json.loads((trained / "data/report.json").read_text())
+    assert report["splits"] == {"train": {"images": 200, "captions": 200}, "val": {"images": 12, "captions": 12}}
+    tags = set(EventAccumulator(str(trained / "run/summaries")).Reload().Tags()["tensors"])
+    assert {"generator/damsm/words", "discriminator/patch/stage1", "speed/images_per_second", "preview"} <= tags
+    assert sorted(file.name for file in (trained / "run/previews").iterdir()) == ["00000002.png", "00000004.png"]
+    assert {file.suffix for file in (trained / "model").iterdir()} == {".json", ".safetensors"}
+
+
+def test_a_resumed_run_equals_an_unbroken_one(trained, tmp_path):
+    train(trained, tmp_path, "--config.train.steps=3")
+    train(trained, tmp_path)
+    for path in (["ema"], ["discriminators", "params"]):
+        jax.tree.map(np.testing.assert_array_equal, weights(tmp_path, *path), weights(trained / "run", *path))
+
+
+def test_resuming_something_else_is_refused(trained, tmp_path, capsys):
+    run = shutil.copytree(trained / "run", tmp_path / "run")
+    train(trained, run, "--config.generator.width=6", status=1)
+    assert "generator.width was 4 and is now 6" in capsys.readouterr().err
+    train(trained, run, "--config.text.width=8", status=1)
+    assert "text.width was 6 and is now 8" in capsys.readouterr().err
+    ttig_command("prepare", "toy", "--out", tmp_path / "other", "--train-scenes", 9, "--val-scenes", 9)
+    train(trained, run, "--data", tmp_path / "other", status=1)
+    assert "--data is not what it was" in capsys.readouterr().err
+    assert (run / "ttig.json").read_text() == (trained / "run/ttig.json").read_text()
+
+
+def test_pretraining_keeps_its_best_checkpoint_across_restarts(trained, tmp_path, monkeypatch):
+    scores = iter([0.2, 0.5, 0.3, 0.4])
+    monkeypatch.setattr(pretrain, "held_out_retrieval", lambda *_: next(scores))
+    for steps in (4, 8):
+        ttig_command(
+            "pretrain",
+            "--data",
+            trained / "data",
+            "--workdir",
+            tmp_path,
+            *TINY_FLAGS,
+            f"--config.pretrain.steps={steps}",
+        )
+    best = Encoders.load(epath.Path(tmp_path))
+    assert (best.step, best.retrieval) == (4, 0.5)
+    jax.tree.map(
+        np.testing.assert_array_equal, best.text_encoder, weights(trained / "encoders", "text_encoder", "params")
+    )
+
+
+@pytest.mark.usefixtures("toy_english")
+def test_fine_tuning_on_a_folder_with_new_words_and_class_labels(trained, tmp_path, capsys):
+    rows = ["image,mask,caption"]
+    Image.fromarray(np.uint8(np.indices((20, 24)).sum(axis=0) // 15)).save(tmp_path / "mask.png")
+    for number in range(5):
+        Image.new("RGB", (24, 20), (40 * number, 0, 0)).save(tmp_path / f"{number}.jpg")
+        rows.append(f"{number}.jpg,mask.png,a green ball")
+    (tmp_path / "list.csv").write_text("\n".join(rows))
+    data, encoders = tmp_path / "data", tmp_path / "encoders"
+    ttig_command("prepare", "folder", "--source", tmp_path / "list.csv", "--out", data, "--classes", "cat,dog")
+    still = [f"--config.{key}=1e-9" for key in ("pretrain.learning_rate", "train.generator_learning_rate")]
+    tune = "--data", data, "--init-from", trained / "run", *still
+    train(trained, tmp_path / "run", *tune, status=1)
+    assert "such as 'green'" in capsys.readouterr().err
+
+    ttig_command(
+        "pretrain", "--data", data, "--workdir", encoders, "--init-from", trained / "encoders", *TINY_FLAGS, *still
+    )
+    old, new = (Encoders.load(epath.Path(folder)) for folder in (trained / "encoders", encoders))
+    assert new.vocabulary.words == [*old.vocabulary.words, "green"]
+    np.testing.assert_allclose(
+        new.text_encoder["embedding"]["embedding"][:-1], old.text_encoder["embedding"]["embedding"], atol=1e-6
+    )
+
+    train(trained, tmp_path / "run", *tune, "--encoders", encoders, "--config.generator.class_labels")
+    before, after = (weights(trained / "run", "generator", "params"), weights(tmp_path / "run", "ema", "params"))
+    np.testing.assert_allclose(after["stem"]["dense"]["kernel"], before["stem"]["dense"]["kernel"], atol=1e-6)
+    # Each class starts as the binary mask's "object".
+    kernels = [params["stage2"]["acm"]["mask_encoder"]["kernel"] for params in (before, after)]
+    np.testing.assert_allclose(kernels[1], kernels[0].repeat(2, axis=2), atol=1e-6)
+
+    ttig_command("export", "--workdir", tmp_path / "run", "--out", tmp_path / "model")
+    capsys.readouterr()
+    ttig_command("legend", tmp_path / "model")
+    assert capsys.readouterr().out.split() == ["0", "background", "1", "cat", "2", "dog"]
+    model = ttig.load(tmp_path / "model")
+    assert model.read_caption("a green kite").having("kept") == ["green", "kite"]
+    assert model.read_mask(tmp_path / "mask.png").max() == 2
+    assert model.generate(tmp_path / "mask.png", "green").shape == (16, 16, 3)
+
+
+def test_sample_shows_the_words_and_spares_an_existing_file(trained, tmp_path, capsys):
+    Image.new("1", (9, 9), 1).save(tmp_path / "mask.png")
+    command = ("sample", "--model", trained / "model", "--mask", tmp_path / "mask.png", "--out", tmp_path / "out.png")
+    ttig_command(*command, "--caption", "a huge striped red ball lying on the grass")
+    assert "kept: striped red ball lying on; filtered: a the; unknown: huge; cut off: grass" in capsys.readouterr().out
+    first = (tmp_path / "out.png").read_bytes()
+    assert "--overwrite" in error_of(capsys, *command, "--caption", "kite")
+    assert "no usable word" in error_of(capsys, *command, "--caption", "the", "--overwrite")
+    assert "gone.png does not exist" in error_of(
+        capsys, *command, "--caption", "kite", "--overwrite", "--mask", "gone.png"
+    )
+    assert (tmp_path / "out.png").read_bytes() == first
+
+
+def test_mistakes_get_one_line(trained, tmp_path, capsys):
+    pretrain_command = "pretrain", "--workdir", tmp_path / "new", *TINY_FLAGS, "--data"
+    assert "Did you mean 'pretrain.steps'" in error_of(
+        capsys, *pretrain_command, trained / "data", "--config.pretrain.stpes=1"
+    )
+    assert "nowhere does not exist" in error_of(capsys, *pretrain_command, tmp_path / "nowhere")
+    assert "It has: 2, 4" in error_of(
+        capsys, "export", "--workdir", trained / "run", "--out", tmp_path / "new", "--step", 3
+    )
+    assert "not empty" in error_of(capsys, "export", "--workdir", trained / "run", "--out", trained / "model")
+    assert not list(tmp_path.iterdir())
+
+
+def test_inspect(trained, tmp_path, capsys):
+    ttig_command("inspect", trained / "data", "--config", "toy", "--out", tmp_path / "sheet.png")
+    report = capsys.readouterr().out
+    assert "train: 200 photos, 200 captions" in report
+    assert "most often filtered: the (" in report
+    empty = sum(scene.count == 0 for scene in (toy.scene("train", index) for index in range(200)))
+    assert f"{empty} empty, 0 full" in report
+    assert Image.open(tmp_path / "sheet.png").width > 1000

@@ -1,0 +1,65 @@
+"""Fixtures for the whole suite, which runs on four CPU devices and reaches no other machine."""
+
+import os
+from pathlib import Path
+
+os.environ["NO_GCE_CHECK"] = "true"
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+import hypothesis
+import jax
+import nltk
+import pytest
+
+from tests.support import TINY_FLAGS, ttig_command
+from ttig.data import toy
+from ttig.text.tagging import Tagger
+
+jax.config.update("jax_num_cpu_devices", 4)
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compile_each_program_once(tmp_path_factory):
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("xla")))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
+
+
+@pytest.fixture(autouse=True)
+def no_tagger_download(monkeypatch):
+    monkeypatch.setattr(nltk, "download", lambda *args, **kwargs: False)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """A folder with coco_sample, captions.json, label_maps and nltk_data."""
+    folder = Path(os.environ.get("TTIG_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not (folder / "coco_sample").is_dir():
+        pytest.skip("needs real COCO files; set TTIG_TEST_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def english(real_data):
+    nltk.data.path.append(str(real_data / "nltk_data"))
+    return Tagger.english()
+
+
+@pytest.fixture
+def toy_english(monkeypatch):
+    """Stands the toy tagger in for NLTK's, so that tests of photos need no outside file."""
+    monkeypatch.setattr(Tagger, "english", toy.tagger)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A folder with the data, encoders, run and model of a few tiny steps. Tests must not change it."""
+    root = tmp_path_factory.mktemp("trained")
+    shared = ["--data", root / "data", *TINY_FLAGS]
+    ttig_command("prepare", "toy", "--out", root / "data", "--train-scenes", 200, "--val-scenes", 12)
+    ttig_command("pretrain", "--workdir", root / "encoders", *shared)
+    ttig_command("train", "--workdir", root / "run", "--encoders", root / "encoders", *shared)
+    ttig_command("export", "--workdir", root / "run", "--out", root / "model")
+    return root

@@ -1,0 +1,99 @@
+"""Helpers that several test files share."""
+
+import io
+
+import jax
+import numpy as np
+from etils import epath
+from PIL import Image
+
+from ttig import config
+from ttig.cli.main import main
+from ttig.data.schema import Example, Prepared
+from ttig.structs import Batch, Text
+from ttig.training.state import Frozen
+
+TINY = {
+    "generator.image_size": 16,
+    "generator.stages": 2,
+    "generator.width": 4,
+    "generator.residual_blocks": 0,
+    "discriminator.width": 4,
+    "text.width": 6,
+    "text.embedding_width": 5,
+    "image_encoder.small_width": 2,
+    "pretrain.steps": 4,
+    "pretrain.batch_size": 4,
+    "pretrain.checkpoint_every": 2,
+    "train.steps": 4,
+    "train.batch_size": 4,
+    "train.max_words": 5,
+    "train.checkpoint_every": 2,
+    "train.calibration_batches": 2,
+}
+
+
+def flags(settings):
+    return [f"--config.{key}={value}" for key, value in settings.items()]
+
+
+TINY_FLAGS = ["--config", "toy", *flags(TINY)]
+
+
+def tiny_config(changes=None):
+    return config.load("toy", flags(TINY | (changes or {})))
+
+
+def ttig_command(*args, status=0):
+    assert main([str(arg) for arg in args]) == status
+
+
+def random_like(shapes, seed=0, scale=0.3):
+    rng = np.random.default_rng(seed)
+    return jax.tree.map(lambda x: (scale * rng.normal(size=x.shape)).astype(np.float32), shapes)
+
+
+def random_params(module, *args, seed=0):
+    """Quicker than compiling the initialisers, and no weight starts at zero."""
+    return random_like(jax.eval_shape(module.init, jax.random.key(0), *args)["params"], seed)
+
+
+def random_text(rng, lengths, max_words, width):
+    """The padding holds junk, so that a loss or layer that reads it fails its test."""
+    return Text(
+        words=rng.normal(size=(len(lengths), max_words, width)).astype(np.float32),
+        sentence=rng.normal(size=(len(lengths), width)).astype(np.float32),
+        word_mask=np.arange(max_words) < np.array(lengths)[:, None],
+    )
+
+
+def random_batch(size, count=4, seed=0):
+    rng = np.random.default_rng(seed)
+    lengths = 1 + np.arange(count)[:, None] % 5
+    return Batch(
+        image=rng.integers(0, 256, (count, size, size, 3), dtype=np.uint8),
+        segmentation=rng.integers(0, 3, (count, size, size), dtype=np.uint8),
+        word_ids=(rng.integers(1, 20, (count, 5)) * (np.arange(5) < lengths)).astype(np.int32),
+        image_id=np.arange(count, dtype=np.int32),
+    )
+
+
+def softmax(x):
+    weights = np.exp(np.asarray(x, np.float64) - np.max(x))
+    return weights / weights.sum()
+
+
+def stored(folder, split=None):
+    """A prepared data set's examples, by name, with their images decoded."""
+    data, examples = Prepared.open(epath.Path(folder)), {}
+    for each in [split] if split else ["train", "val"]:
+        for example in map(Example.parse, data.records(each)):
+            image, ids = (np.asarray(Image.open(io.BytesIO(x))) for x in (example.image, example.segmentation))
+            examples[example.name] = example._replace(image=image, segmentation=ids)
+    return examples
+
+
+def frozen_weights(networks, batch):
+    images = np.float32(batch.image)
+    modules = ((networks.text_encoder, batch.word_ids), (networks.image_encoder, images), (networks.vgg, images))
+    return Frozen(*(random_params(*pair) for pair in modules))

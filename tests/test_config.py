@@ -1,0 +1,71 @@
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ttig import config, sharding
+from ttig.errors import UserError
+
+KEYS = sorted(config.flatten(config.defaults().to_dict()))
+
+
+@pytest.mark.parametrize("name", ["coco", "coco_labels", "coco_small"])
+def test_the_photo_configs_keep_the_papers_discriminator(name):
+    discriminator = config.load(name).discriminator
+    assert (discriminator.norm, discriminator.sees_mask) == ("batch", False)
+
+
+def test_overrides_take_ml_collections_forms():
+    flags = [
+        "--config.train.steps=7",
+        "--config.loss.kl",
+        "2",
+        "--noconfig.data.flip",
+        "--config.text.pos_filter=false",
+    ]
+    loaded = config.load("toy", flags)
+    assert (loaded.train.steps, loaded.loss.kl, loaded.data.flip, loaded.text.pos_filter) == (7, 2.0, False, False)
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--config.train.stesp=1", "no setting 'train.stesp'. Did you mean 'train.steps'"),
+        ("--config.train.steps=many", "train.steps=many"),
+        ("--config.train.steps=0", "train.steps=0 must be a positive number"),
+        ("--config.loss.kl=nan", "loss.kl=nan must be"),
+        ("--config.generator.image_size=48", "a power of two"),
+        ("--config.generator.stages=5", "at least 128 for 5 stages"),
+        ("--config.discriminator.norm=layer", "one of batch, none"),
+        ("--steps=3", "steps"),
+        ("stray", "Unexpected argument 'stray'"),
+    ],
+)
+def test_a_bad_override_names_its_cause(flag, message):
+    with pytest.raises(UserError, match=message):
+        config.load("toy", [flag])
+
+
+@given(st.sampled_from(KEYS), st.text(max_size=8) | st.integers(-9, 99).map(str) | st.floats().map(str))
+def test_any_override_gives_a_config_or_a_user_error(key, value):
+    with contextlib.suppress(UserError):
+        loaded = config.load("coco", [f"--config.{key}={value}"])
+        assert type(loaded[key]) is type(config.defaults()[key])
+
+
+def test_a_users_file_loads_and_its_typos_are_named(tmp_path):
+    file = tmp_path / "mine.py"
+    text = "from ttig import config\ndef get_config():\n    c = config.load('toy')\n    c.train.%s = 3\n    return c"
+    file.write_text(text % "steps")
+    assert config.load(str(file)).train.steps == 3
+    file.write_text(text % "stesp")
+    with pytest.raises(UserError, match=r"mine\.py.*stesp"):
+        config.load(str(file))
+    with pytest.raises(UserError, match=r"no config 'tyo'.*coco_small, toy"):
+        config.load("tyo")
+
+
+def test_a_batch_must_split_over_the_devices():
+    with pytest.raises(UserError, match=r"does not split over 4 devices.*batch_size=8"):
+        sharding.check_batch_size("train.batch_size", 6, sharding.make_mesh())

@@ -1,0 +1,92 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import ttig
+
+CAPTION = "a red ball on the grass"
+MASK = np.pad(np.ones((6, 8), bool), ((2, 8), (5, 3)))
+
+
+@pytest.fixture(scope="module")
+def model(trained):
+    return ttig.load(trained / "model")
+
+
+def test_mask_caption_and_seed_each_matter_and_nothing_else(model):
+    image = model.generate(MASK, CAPTION, seed=1)
+    assert (image.shape, image.dtype) == ((16, 16, 3), np.uint8)
+    np.testing.assert_array_equal(image, model.generate(MASK, CAPTION, seed=1))
+    for changed in [(~MASK, CAPTION, 1), (MASK, "a blue kite at night", 1), (MASK, CAPTION, 2)]:
+        assert not np.array_equal(image, model.generate(*changed))
+
+
+def test_words_that_are_dropped_change_nothing(model):
+    wordy = model.generate(MASK, "Here, just THE red xylophonic ball, quite alone on a grass!")
+    np.testing.assert_array_equal(wordy, model.generate(MASK, "red ball on grass"))
+
+
+def test_each_item_of_a_batch_equals_the_single_call(model):
+    masks, captions, seeds = [MASK, ~MASK, MASK.T], [CAPTION, "blue", "two boxes at night"], [5, 6, 2**32 - 1]
+    singles = [model.generate(*item) for item in zip(masks, captions, seeds, strict=True)]
+    np.testing.assert_array_equal(model.generate(masks, captions, seeds), singles)
+    np.testing.assert_array_equal(model.generate(np.stack(masks), np.array(captions), np.array(seeds)), singles)
+    np.testing.assert_array_equal(model.generate(masks, captions, seed=6)[1], singles[1])
+    np.testing.assert_array_equal(model.generate(MASK, CAPTION, seed=[4, 5])[1], singles[0])
+    assert model.generate([], []).shape == (0, 16, 16, 3)
+
+
+def test_paths_images_and_arrays_of_any_size_are_one_mask(model, tmp_path):
+    large = Image.fromarray(MASK).resize((160, 160))
+    large.save(tmp_path / "mask.png")
+    for mask in (large, tmp_path / "mask.png", str(tmp_path / "mask.png"), MASK.tolist(), MASK * 1.0):
+        np.testing.assert_array_equal(model.generate(mask, CAPTION), model.generate(MASK, CAPTION))
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ((MASK, "the xylophone"), r"no usable word \(filtered: the; unknown: xylophone\)"),
+        ((MASK, ""), "no usable word"),
+        ((MASK, None), "A caption is a string"),
+        ((MASK, CAPTION, -1), "seed=-1"),
+        ((MASK, CAPTION, 0.5), "seed=0.5"),
+        (([MASK] * 2, [CAPTION] * 3), "2 masks, 3 captions"),
+        (("nowhere.png", CAPTION), "nowhere.png does not exist"),
+    ],
+)
+def test_bad_input_names_its_cause(model, args, message):
+    with pytest.raises(ttig.UserError, match=message):
+        model.generate(*args)
+
+
+def test_a_wrong_damaged_or_newer_folder_is_refused(trained, tmp_path):
+    with pytest.raises(ttig.UserError, match=r"written by `ttig train`.*`ttig export`"):
+        ttig.load(trained / "run")
+    folder = shutil.copytree(trained / "model", tmp_path / "model")
+    (folder / "generator.safetensors").write_bytes(b"cut short")
+    with pytest.raises(ttig.UserError, match=r"generator\.safetensors is damaged"):
+        ttig.load(folder)
+    (folder / "tagger.json").unlink()
+    with pytest.raises(ttig.UserError, match=r"tagger\.json is missing"):
+        ttig.load(folder)
+    manifest = json.loads((folder / "ttig.json").read_text())
+    (folder / "ttig.json").write_text(json.dumps(manifest | {"format_version": 99}))
+    with pytest.raises(ttig.UserError, match="format version 99"):
+        ttig.load(folder)
+
+
+def test_sampling_imports_nothing_from_the_training_extra(trained, model, tmp_path):
+    Image.fromarray(MASK).save(tmp_path / "mask.png")
+    script = "import sys; from ttig.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    args = ["sample", "--model", trained / "model", "--mask", "mask.png", "--caption", CAPTION, "--out", "out.png"]
+    done = subprocess.run(
+        [sys.executable, "-c", script, *args], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert not {"tensorflow", "tensorflow_datasets", "clu", "huggingface_hub"} & set(done.stdout.split())
+    np.testing.assert_array_equal(Image.open(tmp_path / "out.png"), model.generate(MASK, CAPTION))
