@@ -13,12 +13,12 @@ from ttig.config import Config, defaults
 def get_config() -> Config:
     config = defaults()
     config.text.update(embedding_width=128, width=128)
-    config.image_encoder.inception_size = 107
+    config.image_encoder.inception_size = 75
     config.generator.update(image_size=64, width=16, noise_width=32, condition_width=32, residual_blocks=1)
-    config.discriminator.width = 16
+    config.discriminator.width = 24
     config.perceptual_network = "image_encoder"
-    config.loss.update(damsm=0.2, perceptual=5.0)
-    config.pretrain.update(steps=300, retrieval_samples=1000, log_every=25, checkpoint_every=75)
-    config.train.update(steps=2000, batch_size=16, log_every=50, checkpoint_every=250)
-    config.train.update(generator_learning_rate=1e-3, discriminator_learning_rate=4e-4)
+    config.loss.update(damsm=0.2, perceptual=10.0)
+    config.pretrain.update(steps=240, retrieval_samples=1000, log_every=20, checkpoint_every=80)
+    config.train.update(steps=3500, batch_size=8, log_every=50, checkpoint_every=500, calibration_batches=32)
+    config.train.update(generator_learning_rate=1e-3, discriminator_learning_rate=1e-3)
     return config

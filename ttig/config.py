@@ -5,14 +5,14 @@ import math
 import runpy
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from absl import flags
 from ml_collections import ConfigDict, config_flags
 
 from ttig.errors import UserError
 
-Config = ConfigDict
+Config: TypeAlias = ConfigDict
 
 _COCO_TRAIN_IMAGES = 82_783
 
@@ -35,7 +35,7 @@ def defaults() -> Config:
             "image_encoder": {
                 "backbone": "inception",  # Frozen "inception", or "small", which `pretrain` trains.
                 "inception_size": 299,
-                "small_width": 8,
+                "small_width": 16,
             },
             "generator": {
                 "image_size": 256,  # Of the last stage. Each stage before it has half the side.
@@ -128,7 +128,7 @@ def from_dict(values: Mapping[str, Any]) -> Config:
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """{"a": {"b": 1}} -> {"a.b": 1}."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
     return flat

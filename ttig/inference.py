@@ -60,7 +60,7 @@ class Model:
         single call. The seed alone fixes the noise, so editing the mask or the caption changes nothing else.
 
         Args:
-            mask: A path, a PIL image or an array of any size. Objects are white, or hold their id in `classes` (from 1).
+            mask: A path, a PIL image or an array of any size. Objects are white, or hold their class id.
             caption: What to show.
             seed: From 0 to 2**32 - 1.
             background: For an ambiguous mask, the values that are background, such as "0,255".

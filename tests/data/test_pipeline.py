@@ -82,7 +82,7 @@ def test_each_epoch_shows_each_photo_once_and_captions_take_turns(data):
 
 
 def test_a_batch_may_be_larger_than_the_data_set():
-    assert np.bincount(order.picks(seed=0, step=1, batch_size=12, examples=3).index).tolist() == [4, 4, 4]
+    assert np.bincount(order.picks(seed=0, step=1, batch_size=12, examples=3).example).tolist() == [4, 4, 4]
 
 
 def test_plain_tfds_reads_the_folder(data):

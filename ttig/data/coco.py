@@ -87,7 +87,7 @@ def _chosen(categories: list[str], wanted: Sequence[str]) -> list[str]:
     chosen = [name for name in categories if not wanted or name.lower() in map(str.lower, wanted)]
     if len(chosen) > masks.MAX_CLASSES:
         raise UserError(
-            f"There are {len(chosen):,} categories, and the limit is {masks.MAX_CLASSES}. Choose some with --categories."
+            f"There are {len(chosen):,} categories, and the limit is {masks.MAX_CLASSES}. Choose with --categories."
         )
     return chosen
 

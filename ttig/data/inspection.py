@@ -48,7 +48,7 @@ def _statistics(data: Prepared, split: str, config: Config) -> Iterator[str]:
     coverage, readings = [], []
     for index in tqdm(indices, split, leave=False, disable=None):
         example = Example.parse(records[index])
-        coverage.append(np.mean(np.asarray(Image.open(io.BytesIO(example.segmentation))) > 0))
+        coverage.append(float(np.mean(np.asarray(Image.open(io.BytesIO(example.segmentation))) > 0)))
         for _, tagged in example.captions:
             readings.append(data.vocabulary.read(tagged, config.train.max_words, config.text.pos_filter))
 
@@ -64,6 +64,6 @@ def _statistics(data: Prepared, split: str, config: Config) -> Iterator[str]:
     yield f"mask coverage: {_spread(coverage, '.1%')}; {empty:,} empty, {full:,} full"
 
 
-def _spread(values: list, style: str) -> str:
+def _spread(values: list[float], style: str) -> str:
     points = zip(("least", "median", "95th percentile", "most"), np.percentile(values, (0, 50, 95, 100)), strict=True)
     return ", ".join(f"{name} {value:{style}}" for name, value in points)

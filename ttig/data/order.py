@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 
 
 class Picks(NamedTuple):
-    index: Int[np.ndarray, " B"]
+    example: Int[np.ndarray, " B"]
     caption: Int[np.ndarray, " B"]  # Modulo the photo's number of captions, which take turns by epoch.
     chance: Float[np.ndarray, "B 3"]  # Uniform in [0, 1): the crop's top and left, and the flip.
 

@@ -65,7 +65,7 @@ class Pipeline:
 
     def _plan(self, records: Any, step: int, augment: bool) -> _Plan:
         picks = order.picks(self.config.seed, step, self.batch_size, len(records))
-        examples = [Example.parse(record) for record in records.__getitems__(picks.index.tolist())]
+        examples = [Example.parse(record) for record in records.__getitems__(picks.example.tolist())]
         chance = picks.chance if augment else np.full_like(picks.chance, 0.5)
         shapes = np.array([(example.height, example.width) for example in examples])
         side = np.maximum(np.rint(shapes.min(axis=1, keepdims=True) / self.config.data.zoom), 1)
@@ -80,7 +80,7 @@ class Pipeline:
             window=np.hstack([corner, side, side]).astype(np.int32),
             flip=(chance[:, 2] < 0.5) & self.config.data.flip,
             word_ids=np.stack([reading.word_ids for reading in readings]),
-            image_id=picks.index.astype(np.int32),
+            image_id=picks.example.astype(np.int32),
         )
 
 

@@ -118,7 +118,7 @@ def scene(stream: str, index: int) -> Scene:
         count=count,
         noun=noun,
         colour=str(rng.choice(list(COLOURS))),
-        striped=rng.random() < 0.4,
+        striped=rng.random() < 0.5,
         ground=str(rng.choice(list(GROUNDS))),
         wording=str(rng.choice(wordings)),
         says_plain=rng.random() < 0.2,

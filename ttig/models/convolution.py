@@ -69,7 +69,7 @@ def _kernel_gradient_by_matmuls(x: Array, kernel: Array, grad: Array, stride: in
     batch, height, width, outputs = grad.shape
     chunk = max(n for n in range(1, max(_PIXELS_PER_MATMUL // (height * width), 1) + 1) if batch % n == 0)
 
-    def add_chunk(total: Array, chunks: tuple[Array, Array]) -> tuple[Array, None]:
+    def add_chunk(total: Array, chunks: tuple[Array, ...]) -> tuple[Array, None]:
         padded = jnp.pad(chunks[0], ((0, 0), *padding, (0, 0)))
         taps = [
             padded[:, row::stride, column::stride][:, :height, :width]

@@ -18,7 +18,7 @@ class SmallBackbone(nn.Module):
 
     def setup(self) -> None:
         self.first = Conv(self.width, use_bias=True)  # At full size, so that the perceptual loss sees edges.
-        self.down = [Conv(self.width << level, (4, 4), stride=2, use_bias=True) for level in (1, 2, 3)]
+        self.down = [Conv(self.width << level, (4, 4), stride=2, use_bias=True) for level in range(3)]
 
     def first_layer(self, images: Float[Array, "B H W 3"]) -> Float[Array, "B _ _ C"]:
         return leaky_relu(self.first(images.astype(self.dtype)))

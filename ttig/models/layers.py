@@ -57,7 +57,7 @@ class BatchNorm(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
         exact = x.astype(jnp.float32)
         if self.has_variable("batch_stats", "mean"):
-            mean, variance = (self.get_variable("batch_stats", name) for name in ("mean", "variance"))
+            mean, variance = (self.variables["batch_stats"][name] for name in ("mean", "variance"))
         else:
             axes = (0,) if x.ndim == 2 else (0, -3, -2)
             mean = exact.mean(axes, keepdims=True)

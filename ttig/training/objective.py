@@ -52,7 +52,7 @@ class Objective:
 
     def discriminator_terms(self, params: Params, generated: Generated, targets: Targets) -> Terms:
         fakes = jax.lax.stop_gradient(generated.images)
-        terms = {}
+        terms: Terms = {}
         for level, (stage, module) in enumerate(self.networks.discriminators.items()):
             judged = self._train_discriminator(module.bind({"params": params[stage]}), level, fakes, targets)
             terms |= {f"{name}/{stage}": term for name, term in judged.items()}
