@@ -21,12 +21,6 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def compile_each_program_once(tmp_path_factory):
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("xla")))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
-
-
 @pytest.fixture(autouse=True)
 def no_tagger_download(monkeypatch):
     monkeypatch.setattr(nltk, "download", lambda *args, **kwargs: False)

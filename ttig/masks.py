@@ -144,7 +144,10 @@ def _brightness(picture: Image.Image) -> np.ndarray | None:
     sample = lit[:: len(lit) // 10_000 + 1].astype(np.float32)
     paint = np.median(sample[sample.sum(axis=1) >= sample.sum(axis=1).max() / 2], axis=0)
     along = paint / (paint @ paint)
-    if np.mean(np.abs(sample - np.outer(sample @ along, paint)).max(axis=1) > _NOISE) > 0.05:
+    if np.mean(np.abs(sample - np.outer(np.minimum(sample @ along, 1), paint)).max(axis=1) > _NOISE) > 0.05:
+        return None
+    # A dull photo has one hue too, but no flat parts. A mask's stay exact even in a JPEG.
+    if sum(sorted(rgb.convert("L").histogram())[-2:]) < red.size / 4:
         return None
     return np.asarray(rgb.convert("L", (*(255 * along).tolist(), 0)))
 

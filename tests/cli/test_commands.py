@@ -1,6 +1,7 @@
 """The commands, as a user runs them, on a tiny model."""
 
 import json
+import re
 import shutil
 
 import jax
@@ -154,7 +155,7 @@ def test_inspect(trained, tmp_path, capsys):
     ttig_command("inspect", trained / "data", "--config", "toy", "--out", tmp_path / "sheet.png")
     report = capsys.readouterr().out
     assert "train: 200 photos, 200 captions" in report
-    assert "most often filtered: the (" in report
+    assert re.search(r"most often filtered: (a|the) \(\d+\), (a|the) \(", report)
     empty = sum(scene.count == 0 for scene in (toy.scene("train", index) for index in range(200)))
     assert f"{empty} empty, 0 full" in report
     assert Image.open(tmp_path / "sheet.png").width > 1000

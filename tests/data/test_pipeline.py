@@ -44,10 +44,10 @@ def column(some_batches, name):
 def test_crops_flips_and_scaling_keep_photo_and_mask_together(data, size):
     some = batches(data, **{"generator.image_size": size})
     images, cells = column(some, "image") / 4, column(some, "segmentation")
-    # Every pixel's own coordinates lie in the cell that the mask names, give or take interpolation.
-    slack = 0.8 if size == 32 else 1.3
-    assert np.abs(images[..., 0] - (cells % 8 * 8 + 3.5)).max() <= 3.5 + slack
-    assert np.abs(images[..., 1] - (cells // 8 * 8 + 3.5)).max() <= 3.5 + slack
+    # Every pixel's own coordinates lie in the cell that the mask names, give or take interpolation and JPEG.
+    for offset in (images[..., 0] - (cells % 8 * 8 + 3.5), images[..., 1] - (cells // 8 * 8 + 3.5)):
+        assert np.abs(offset).max() <= 3.5 + 1.3
+        assert abs(offset.mean()) < 0.6  # Halving the size costs half a pixel. A shift would cost a whole one.
     assert 0.25 < np.mean(images[:, 0, 0, 0] > images[:, 0, -1, 0]) < 0.75
     assert len(np.unique(images[:, 0, 0, 1].round())) > 10
 
