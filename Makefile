@@ -19,6 +19,7 @@ lint: install
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+	$(VENV)/bin/shellcheck launch/*.sh .ci/run
 
 test: install
 	$(VENV)/bin/pytest -m "not slow"

@@ -6,10 +6,13 @@ import jax
 import numpy as np
 from etils import epath
 from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.util.tensor_util import make_ndarray
 
 from ttig import config
 from ttig.cli.main import main
 from ttig.data.schema import Example, Prepared
+from ttig.storage import checkpoints
 from ttig.structs import Batch, Text
 from ttig.training.state import Frozen
 
@@ -46,6 +49,17 @@ def tiny_config(changes=None):
 
 def ttig_command(*args, status=0):
     assert main([str(arg) for arg in args]) == status
+
+
+def weights(run, *path):
+    return checkpoints.read_parts(epath.Path(run), [path])[1][0]
+
+
+def logged(workdir):
+    """Each scalar summary, by name and step."""
+    events = EventAccumulator(str(workdir / "summaries"), {"tensors": 0}).Reload()
+    names = [name for name in events.Tags()["tensors"] if name != "preview"]
+    return {name: {e.step: float(make_ndarray(e.tensor_proto)) for e in events.Tensors(name)} for name in names}
 
 
 def random_like(shapes, seed=0, scale=0.3):

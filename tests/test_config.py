@@ -16,6 +16,16 @@ def test_the_photo_configs_keep_the_papers_discriminator(name):
     assert (discriminator.norm, discriminator.sees_mask) == ("batch", False)
 
 
+def test_the_rule_for_larger_batches():
+    pod, paper = config.load("coco_tpu32").train, config.load("coco").train
+    assert pod.batch_size == 8 * paper.batch_size
+    assert pod.steps == pytest.approx(paper.steps / 8, abs=1)
+    assert pod.generator_learning_rate == pod.discriminator_learning_rate == pytest.approx(2e-4 * 8**0.5)
+    assert pod.ema_decay == pytest.approx(0.999**8)
+    with pytest.raises(UserError, match="equal DAMSM groups"):
+        config.load("coco", ["--config.train.batch_size=33"])
+
+
 def test_overrides_take_ml_collections_forms():
     flags = [
         "--config.train.steps=7",
@@ -62,10 +72,10 @@ def test_a_users_file_loads_and_its_typos_are_named(tmp_path):
     file.write_text(text % "stesp")
     with pytest.raises(UserError, match=r"mine\.py.*stesp"):
         config.load(str(file))
-    with pytest.raises(UserError, match=r"no config 'tyo'.*coco_small, toy"):
+    with pytest.raises(UserError, match=r"no config 'tyo'.*coco_small, .*toy"):
         config.load("tyo")
 
 
 def test_a_batch_must_split_over_the_devices():
     with pytest.raises(UserError, match=r"does not split over 4 devices.*batch_size=8"):
-        sharding.check_batch_size("train.batch_size", 6, sharding.make_mesh())
+        sharding.check_batch_size("train.batch_size", 6, 4)

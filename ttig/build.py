@@ -37,7 +37,17 @@ def networks(config: Config, vocabulary_size: int, classes: int = 0) -> Networks
         text_encoder=TextEncoder(vocabulary_size, config.text.embedding_width, config.text.width),
         image_encoder=ImageEncoder(backbone, config.text.width),
         vgg=Vgg(dtype),
-        generator=Generator(sizes, g.width, g.noise_width, g.condition_width, g.residual_blocks, classes, dtype),
+        generator=Generator(
+            sizes,
+            g.width,
+            g.noise_width,
+            g.condition_width,
+            g.residual_blocks,
+            classes,
+            dtype,
+            uses_acm=g.mask_fusion == "acm",
+            channel_attention=g.channel_attention,
+        ),
         discriminators={
             f"stage{number}": Discriminator(size, d.width, config.text.width, d.norm == "batch", d.sees_mask, dtype)
             for number, size in enumerate(sizes, start=1)

@@ -14,6 +14,10 @@ from ttig.errors import UserError
 
 Config: TypeAlias = ConfigDict
 
+# The top-level settings on which the encoders' weights depend, and those on which the GAN's depend too.
+ENCODER_SECTIONS = ("text", "image_encoder")
+GAN_SECTIONS = ("generator", "discriminator")
+
 _COCO_TRAIN_IMAGES = 82_783
 
 
@@ -21,8 +25,14 @@ def defaults() -> Config:
     """The settings of the `coco` recipe. Keys are locked, so a misspelt one raises."""
     return ConfigDict(
         {
+            "name": "",  # Labels the run in comparisons. `load` sets it to the config's name.
             "seed": 0,
             "precision": "auto",  # Of the convolutions: bfloat16 on accelerators, float32 on a CPU.
+            # Both save memory on each device, at some cost in time. Neither changes the result.
+            "memory": {
+                "shard_state": False,  # Splits the weights and the optimisers' state over the devices.
+                "rematerialise": False,  # Recomputes each network's activations in the backward pass.
+            },
             "data": {
                 "zoom": 304 / 256,  # The photo's short side over the side of the random crop.
                 "flip": True,
@@ -44,6 +54,8 @@ def defaults() -> Config:
                 "noise_width": 100,
                 "condition_width": 100,
                 "residual_blocks": 3,  # In each stage after the first, which has one.
+                "mask_fusion": "acm",  # How the mask enters each stage: through the "acm", or by "concatenation".
+                "channel_attention": True,
                 "class_labels": False,  # Whether the ACM gets one-hot class ids instead of a binary mask.
             },
             "discriminator": {
@@ -70,6 +82,7 @@ def defaults() -> Config:
             "pretrain": {
                 "steps": 100 * _COCO_TRAIN_IMAGES // 48,
                 "batch_size": 48,
+                "damsm_group": 48,  # A larger batch is cut into equal groups, each with its own negatives.
                 "max_words": 15,
                 "dropout": 0.5,
                 "learning_rate": 2e-3,
@@ -82,6 +95,7 @@ def defaults() -> Config:
             "train": {
                 "steps": 120 * _COCO_TRAIN_IMAGES // 32,
                 "batch_size": 32,
+                "damsm_group": 32,
                 "max_words": 12,
                 "generator_learning_rate": 2e-4,
                 "discriminator_learning_rate": 2e-4,
@@ -89,10 +103,31 @@ def defaults() -> Config:
                 "calibration_batches": 8,  # For the EMA generator's BatchNorm statistics.
                 "log_every": 100,
                 "checkpoint_every": 2_000,
-                "keep_checkpoints": 3,
+                "keep_checkpoints": 3,  # The latest ones.
+                "keep_every": 0,  # Also keeps each checkpoint whose step is a multiple of this, unless it is 0.
+            },
+            "evaluate": {
+                "samples": 30_000,  # Or as many as there are held-out captions, if that is fewer.
+                "segmenter_steps": 10_000,
             },
         }
     ).lock()
+
+
+def with_batch_sizes(config: Config, pretrain: int, train: int) -> Config:
+    """Adapts a recipe to other batch sizes. With k times the batch, it sees as many images in 1/k of the steps.
+
+    Adam's rates grow by √k, and the EMA's decay becomes decayᵏ, which averages over as many images.
+    """
+    for settings, batch_size in ((config.pretrain, pretrain), (config.train, train)):
+        k = batch_size / settings.batch_size
+        settings.update(batch_size=batch_size, steps=math.ceil(settings.steps / k))
+        for key in settings:
+            if key.endswith("learning_rate"):
+                settings[key] *= math.sqrt(k)
+        if "ema_decay" in settings:
+            settings.ema_decay **= k
+    return config
 
 
 def presets() -> dict[str, Path]:
@@ -103,15 +138,22 @@ def presets() -> dict[str, Path]:
 
 
 def load(name_or_file: str, overrides: Sequence[str] = ()) -> Config:
-    """Runs a config file and applies flags such as `--config.train.steps=100`."""
-    path = presets().get(name_or_file, Path(name_or_file))
+    """Runs a config file and applies flags such as `--config.train.steps=100`.
+
+    As in ml_collections, whatever follows a colon is passed to the file's `get_config`.
+    """
+    name, *argument = name_or_file.split(":", 1)
+    path = presets().get(name, Path(name))
     if not path.is_file():
         raise UserError(f"There is no config {name_or_file!r}. Name a file or one of: {', '.join(presets())}.")
     try:
-        config = from_dict(runpy.run_path(str(path))["get_config"]().to_dict())
+        config = from_dict(runpy.run_path(str(path))["get_config"](*argument).to_dict())
+    except UserError:
+        raise
     except Exception as error:  # The file is the user's own code, so any failure is theirs to fix.
         reason = " ".join(str(error).split())
         raise UserError(f"get_config() of {path} failed. {type(error).__name__}: {reason}") from error
+    config.name = ":".join([path.stem, *argument])
     _override(config, overrides)
     validate(config)
     return config
@@ -174,6 +216,7 @@ def _override(config: Config, overrides: Sequence[str]) -> None:
 _CHOICES = {
     "precision": ("auto", "float32", "bfloat16"),
     "image_encoder.backbone": ("inception", "small"),
+    "generator.mask_fusion": ("acm", "concatenation"),
     "discriminator.norm": ("batch", "none"),
     "perceptual_network": ("vgg", "image_encoder"),
 }
@@ -187,7 +230,7 @@ def _rules(config: Config) -> Iterator[tuple[str, bool, str]]:
             yield key, value in _CHOICES[key], "one of " + ", ".join(_CHOICES[key])
         elif key in _FRACTIONS:
             yield key, 0 <= value < 1, "at least 0 and below 1"
-        elif key.startswith("loss.") or key in ("seed", "generator.residual_blocks"):
+        elif key.startswith("loss.") or key in ("seed", "generator.residual_blocks", "train.keep_every"):
             yield key, 0 <= value < 2**31, "at least 0 and below 2**31"
         elif not isinstance(value, bool | str):
             yield key, value is not None and 0 < value < math.inf, "a positive number"
@@ -198,4 +241,8 @@ def _rules(config: Config) -> Iterator[tuple[str, bool, str]]:
     yield "image_encoder.inception_size", config.image_encoder.inception_size >= 75, "at least 75"
     yield "data.zoom", config.data.zoom >= 1, "at least 1"
     for phase in ("pretrain", "train"):
-        yield f"{phase}.batch_size", config[phase].batch_size >= 2, "at least 2, to have mismatched pairs"
+        batch_size, group = config[phase].batch_size, config[phase].damsm_group
+        yield f"{phase}.batch_size", batch_size >= 2, "at least 2, to have mismatched pairs"
+        yield f"{phase}.damsm_group", group >= 2, "at least 2, to have mismatched pairs"
+        splits = batch_size % math.ceil(batch_size / group) == 0
+        yield f"{phase}.batch_size", splits, f"divisible into equal DAMSM groups, as a multiple of {group} is"

@@ -68,5 +68,8 @@ def write(path: epath.Path, pixels: UInt8[np.ndarray, "H W 3"]) -> None:
         raise UserError(f"Cannot tell an image format from the name {path}. End it in .png or .jpg.")
     encoded = io.BytesIO()
     Image.fromarray(pixels).save(encoded, file_format)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(encoded.getvalue())
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(encoded.getvalue())
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror or error}.") from error

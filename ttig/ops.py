@@ -22,10 +22,10 @@ def cosine(a: Float[Array, "... D"], b: Float[Array, "... D"]) -> Float[Array, "
 
 def attend_to_words(
     queries: Float[Array, "B Q D"], words: Float[Array, "B T D"], word_mask: Bool[Array, "B T"]
-) -> Float[Array, "B Q D"]:
-    """Each query takes a softmax over its own example's words, and sums them."""
+) -> tuple[Float[Array, "B Q D"], Float[Array, "B Q T"]]:
+    """Each query takes a softmax over its own example's words. Returns the weighted sums, and the weights."""
     weights = masked_softmax(jnp.einsum("bqd,btd->bqt", queries, words), word_mask[:, None])
-    return jnp.einsum("bqt,btd->bqd", weights.astype(words.dtype), words)
+    return jnp.einsum("bqt,btd->bqd", weights.astype(words.dtype), words), weights
 
 
 def related(image_id: Int[Array, " B"], word_ids: Int[Array, "B T"]) -> Bool[Array, "B B"]:

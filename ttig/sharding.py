@@ -1,31 +1,60 @@
-"""The device mesh: batches are split along its one axis, and everything else is replicated."""
+"""The device mesh. Batches are split along its one axis, and so, on request, is the training state."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+import numpy as np
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Int
 
 from ttig.errors import UserError
 
 Tree = TypeVar("Tree")
+AnyMesh = Mesh | AbstractMesh
 
 DATA_AXIS = "data"
 
 
 def make_mesh(device_count: int | None = None) -> Mesh:
-    """A mesh over all devices, or the first few."""
+    """A mesh over all devices of all hosts, or the first few."""
+    if jax.process_count() > 1 and not jax.distributed.is_initialized():
+        raise UserError(f"This slice has {jax.process_count()} hosts. Add --distributed, on each of them.")
     devices = jax.devices()[:device_count]
     # Explicit axes, the default, reject embedding look-ups, batch rolls and the DAMSM matrix.
     return jax.make_mesh((len(devices),), (DATA_AXIS,), axis_types=(AxisType.Auto,), devices=devices)
 
 
-def replicated(mesh: Mesh) -> NamedSharding:
+def abstract_mesh(device_count: int) -> AbstractMesh:
+    """A mesh of devices that are not here, to lower programs for."""
+    return AbstractMesh((device_count,), (DATA_AXIS,), (AxisType.Auto,))
+
+
+def replicated(mesh: AnyMesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
 
 
-def along_batch(mesh: Mesh) -> NamedSharding:
+def along_batch(mesh: AnyMesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec(DATA_AXIS))
+
+
+def state_layout(shapes: Any, mesh: AnyMesh, shard: bool) -> Any:
+    """A sharding for each array. If `shard`, each kernel is split along its longest axis that divides evenly."""
+
+    def layout(array: jax.ShapeDtypeStruct) -> NamedSharding:
+        axes = [axis for axis, length in enumerate(array.shape) if length % mesh.size == 0]
+        if not shard or array.ndim < 2 or not axes:
+            return replicated(mesh)
+        return NamedSharding(mesh, PartitionSpec(*[None] * max(axes, key=array.shape.__getitem__), DATA_AXIS))
+
+    return jax.tree.map(layout, shapes)
+
+
+def gathered(params: Tree) -> Tree:
+    """Inside a step, the whole of each weight. Left to choose, XLA may gather the activations instead."""
+    if jax.sharding.get_abstract_mesh().size <= 1:
+        return params
+    return jax.lax.with_sharding_constraint(params, PartitionSpec())
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
@@ -34,24 +63,62 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
     return jax.jit(function, compiler_options=quick if jax.default_backend() == "cpu" else None, **options)
 
 
-def jit_over(mesh: Mesh, function: Callable[..., Tree], donate: bool = False) -> Callable[..., Tree]:
-    """Compiles `function(state, frozen, batch)` for the mesh, optionally reusing the state's memory."""
+def jit_over(mesh: AnyMesh, function: Callable[..., Any]) -> Any:
+    """Compiles `function(weights, frozen, batch)` for the mesh. Every host gets the whole result."""
 
-    def on_mesh(*args: Any) -> Tree:
+    def with_whole_weights(weights: Any, frozen: Any, batch: Any) -> Any:
+        return function(gathered(weights), frozen, batch)
+
+    inputs = None, replicated(mesh), along_batch(mesh)
+    return jit(_on(mesh, with_whole_weights), in_shardings=inputs, out_shardings=replicated(mesh))
+
+
+def jit_step(mesh: AnyMesh, step: Callable[..., Any], layout: Any) -> Any:
+    """Compiles `step(state, frozen, batch) -> (state, terms)`. The new state takes the old one's memory."""
+    inputs = layout, replicated(mesh), along_batch(mesh)
+    return jit(_on(mesh, step), in_shardings=inputs, out_shardings=(layout, replicated(mesh)), donate_argnums=0)
+
+
+def _on(mesh: AnyMesh, function: Callable[..., Any]) -> Callable[..., Any]:
+    def on_mesh(*args: Any) -> Any:
         with jax.sharding.use_abstract_mesh(mesh.abstract_mesh):  # Lets layers see the device count.
             return function(*args)
 
-    return jit(
-        on_mesh,
-        in_shardings=(replicated(mesh), replicated(mesh), along_batch(mesh)),
-        out_shardings=replicated(mesh),
-        donate_argnums=(0,) if donate else (),
-    )
+    return on_mesh
 
 
-def check_batch_size(setting: str, batch_size: int, mesh: Mesh) -> None:
-    if batch_size % mesh.size:
+def local_rows(mesh: Mesh, batch_size: int) -> Int[np.ndarray, " rows"]:
+    """The slots of a global batch that this host's devices compute."""
+    spans = along_batch(mesh).addressable_devices_indices_map((batch_size,)).values()
+    return np.unique([np.arange(batch_size)[span] for span in spans])
+
+
+def put_batch(mesh: Mesh, local: Tree) -> Tree:
+    """Joins each host's `local_rows` into a global batch."""
+    return jax.tree.map(lambda rows: jax.make_array_from_process_local_data(along_batch(mesh), rows), local)
+
+
+def put(tree: Tree, layout: Any) -> Tree:
+    """Lays out arrays that every host holds whole, by one sharding or one for each."""
+
+    def place(array: np.ndarray, sharding: NamedSharding) -> jax.Array:
+        return jax.make_array_from_callback(array.shape, sharding, lambda index: np.array(array[index]))
+
+    return jax.tree.map(place, jax.tree.map(np.asarray, tree), jax.tree.broadcast(layout, tree))
+
+
+def fetch(mesh: Mesh, tree: Tree) -> Tree:
+    """Whole NumPy arrays, however they were split. Every host must call it."""
+    return jax.device_get(jit(_identity, out_shardings=replicated(mesh))(tree))
+
+
+def _identity(tree: Tree) -> Tree:
+    return tree
+
+
+def check_batch_size(setting: str, batch_size: int, devices: int) -> None:
+    if batch_size % devices:
         raise UserError(
-            f"{setting}={batch_size} does not split over {mesh.size} devices. Use a multiple of "
-            f"{mesh.size}, such as --config.{setting}={batch_size + -batch_size % mesh.size}."
+            f"{setting}={batch_size} does not split over {devices} devices. Use a multiple of "
+            f"{devices}, such as --config.{setting}={batch_size + -batch_size % devices}."
         )

@@ -9,12 +9,10 @@ import numpy as np
 import pytest
 from etils import epath
 from PIL import Image
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import ttig
-from tests.support import TINY_FLAGS, ttig_command
+from tests.support import TINY_FLAGS, logged, ttig_command, weights
 from ttig.data import toy
-from ttig.storage import checkpoints
 from ttig.storage.encoders import Encoders
 from ttig.training import pretrain
 
@@ -22,10 +20,6 @@ from ttig.training import pretrain
 def train(trained, workdir, *extra, status=0):
     folders = "--data", trained / "data", "--encoders", trained / "encoders", "--workdir", workdir
     ttig_command("train", *folders, *TINY_FLAGS, *extra, status=status)
-
-
-def weights(run, *path):
-    return checkpoints.read_parts(epath.Path(run), [path])[1][0]
 
 
 def error_of(capsys, *args):
@@ -38,17 +32,11 @@ def error_of(capsys, *args):
 def test_a_run_leaves_a_report_summaries_and_previews(trained):
     report = json.loads((trained / "data/report.json").read_text())
     assert report["splits"] == {"train": {"images": 200, "captions": 200}, "val": {"images": 12, "captions": 12}}
-    tags = set(EventAccumulator(str(trained / "run/summaries")).Reload().Tags()["tensors"])
-    assert {"generator/damsm/words", "discriminator/patch/stage1", "speed/images_per_second", "preview"} <= tags
+    summaries = logged(trained / "run")
+    assert {"generator/damsm/words", "discriminator/patch/stage1", "speed/images_per_second"} <= set(summaries)
+    assert 0 < summaries["speed/input_wait_share"][4] < 1
     assert sorted(file.name for file in (trained / "run/previews").iterdir()) == ["00000002.png", "00000004.png"]
     assert {file.suffix for file in (trained / "model").iterdir()} == {".json", ".safetensors"}
-
-
-def test_a_resumed_run_equals_an_unbroken_one(trained, tmp_path):
-    train(trained, tmp_path, "--config.train.steps=3")
-    train(trained, tmp_path)
-    for path in (["ema"], ["discriminators", "params"]):
-        jax.tree.map(np.testing.assert_array_equal, weights(tmp_path, *path), weights(trained / "run", *path))
 
 
 def test_resuming_something_else_is_refused(trained, tmp_path, capsys):
@@ -59,7 +47,7 @@ def test_resuming_something_else_is_refused(trained, tmp_path, capsys):
     assert "text.width was 6 and is now 8" in capsys.readouterr().err
     ttig_command("prepare", "toy", "--out", tmp_path / "other", "--train-scenes", 9, "--val-scenes", 9)
     train(trained, run, "--data", tmp_path / "other", status=1)
-    assert "--data is not what it was" in capsys.readouterr().err
+    assert re.search(r"--data was \(200 training photos.* is now \(9 training photos", capsys.readouterr().err)
     assert (run / "ttig.json").read_text() == (trained / "run/ttig.json").read_text()
 
 
@@ -144,6 +132,7 @@ def test_mistakes_get_one_line(trained, tmp_path, capsys):
         capsys, *pretrain_command, trained / "data", "--config.pretrain.stpes=1"
     )
     assert "nowhere does not exist" in error_of(capsys, *pretrain_command, tmp_path / "nowhere")
+    assert "Give all three" in error_of(capsys, *pretrain_command, trained / "data", "--hosts", 2)
     assert "It has: 2, 4" in error_of(
         capsys, "export", "--workdir", trained / "run", "--out", tmp_path / "new", "--step", 3
     )
@@ -159,3 +148,11 @@ def test_inspect(trained, tmp_path, capsys):
     empty = sum(scene.count == 0 for scene in (toy.scene("train", index) for index in range(200)))
     assert f"{empty} empty, 0 full" in report
     assert Image.open(tmp_path / "sheet.png").width > 1000
+
+
+def test_doctor_names_what_is_missing(capsys):
+    ttig_command("doctor", "--config.pretrained.vgg=/nowhere")
+    report = capsys.readouterr().out
+    assert "devices: 4 × cpu; hosts: 1" in report
+    assert f"jax {jax.__version__}" in report
+    assert "missing: the vgg weights, /nowhere" in report

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 
 import numpy as np
@@ -89,3 +90,10 @@ def test_plain_tfds_reads_the_folder(data):
     example = tfds.builder_from_directory(data.folder).as_data_source("train")[3]
     np.testing.assert_array_equal(example["segmentation"][..., 0], labelled(3).segmentation)
     assert (example["captions"]["tokens"][1], example["captions"]["keep"][1]) == (b"just two boxes", b"001")
+
+
+def test_each_host_reads_its_rows_of_the_same_batch(data):
+    pipeline = Pipeline(data, data.vocabulary, tiny_config({"data.zoom": 1.25}), 4, 5)
+    (whole,) = pipeline.batches("train", 3, 4)
+    (share,) = dataclasses.replace(pipeline, rows=np.array([1, 3])).batches("train", 3, 4)
+    np.testing.assert_equal(tuple(share), tuple(column[1::2] for column in whole))

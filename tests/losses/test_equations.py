@@ -111,17 +111,28 @@ def test_damsm(rng):
             total -= np.log(softmax([10 * score(j, i) for j in others])[others.index(i)])
         return total / B
 
-    assert damsm.loss(image, text, related, 4, 5, 10) == {
+    assert damsm.loss(image, text, related, 48, 4, 5, 10) == {
         "words": pytest.approx(both_directions(word_score), rel=1e-4),
         "sentence": pytest.approx(both_directions(lambda i, j: cosine(image.overall[i], text.sentence[j])), rel=1e-4),
     }
+
+
+def test_damsm_in_groups_is_the_mean_over_equal_runs(rng):
+    text = random_text(rng, [1, 2, 3] * 2, T, D)
+    image, ids = ImageFeatures(rng.normal(size=(6, R, D)), rng.normal(size=(6, D))), np.array([0, 1, 2, 2, 4, 4])
+
+    def total(rows, group_size):
+        some = jax.tree.map(lambda x: x[rows], (image, text))
+        return sum(damsm.loss(*some, ids[rows, None] == ids[rows], group_size, 4, 5, 10).values())
+
+    assert total(slice(6), 4) == pytest.approx((total(slice(3), 3) + total(slice(3, 6), 3)) / 2, rel=1e-5)
 
 
 def test_damsm_has_finite_gradients_at_zero_vectors(rng):
     text = random_text(rng, LENGTHS, T, D)
 
     def total(image, words):
-        return sum(damsm.loss(image, text._replace(words=words), np.ones((B, B), bool), 4, 5, 10).values())
+        return sum(damsm.loss(image, text._replace(words=words), np.ones((B, B), bool), B, 4, 5, 10).values())
 
     grads = jax.grad(total, (0, 1))(ImageFeatures(np.zeros((B, R, D)), np.zeros((B, D))), 0 * text.words)
     assert all(np.isfinite(grad).all() for grad in jax.tree.leaves(grads))

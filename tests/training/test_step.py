@@ -25,7 +25,7 @@ GENERATOR_TERMS += ["damsm/sentence", "damsm/words", "kl", "perceptual"]
 def setup():
     """The paper's discriminator with every loss on. SGD makes each update show its gradient."""
     changes = {"discriminator.norm": "batch", "discriminator.sees_mask": False, "loss.generator_structure": 0.5}
-    config = tiny_config(changes | {"loss.perceptual": 0.3})
+    config = tiny_config(changes | {"loss.perceptual": 0.3, "train.damsm_group": 4})
     networks, batch = build.networks(config, 20), random_batch(16, count=8)
     gan, frozen = Gan(config, networks), frozen_weights(networks, batch)
     state = random_like(jax.eval_shape(gan.initial_state))
@@ -57,10 +57,11 @@ def setup():
         """Of a weighted sum of one player's terms, for the generator and for the discriminators."""
         return pull_back(zeros | {player: zeros[player] | jax.tree.map(np.float32, weights)}, *params)
 
-    def step(devices):
-        return jax.device_get(sharding.jit_over(sharding.make_mesh(devices), gan.step)(state, frozen, batch))
+    def step(devices, shard=False):
+        mesh = sharding.make_mesh(devices)
+        return sharding.jit_step(mesh, gan.step, sharding.state_layout(state, mesh, shard))(state, frozen, batch)
 
-    return types.SimpleNamespace(**locals(), stepped=step(1))
+    return types.SimpleNamespace(**locals(), stepped=jax.device_get(step(1)))
 
 
 def moved(grads):
@@ -132,3 +133,11 @@ def test_one_pass_over_all_batches_equals_a_pass_for_each(setup):
 
 def test_four_devices_match_one(setup):
     assert_close(setup.step(4), setup.stepped)
+
+
+def test_saving_memory_changes_no_result(setup, monkeypatch):
+    monkeypatch.setattr(setup.config.memory, "rematerialise", True)
+    state, terms = setup.step(4, shard=True)
+    assert_close((state, terms), setup.stepped)
+    kernel = state.generator.params["stem"]["dense"]["kernel"]
+    assert kernel.addressable_shards[0].data.size == kernel.size / 4

@@ -1,6 +1,7 @@
 """What the commands' parsers share."""
 
 import argparse
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -39,6 +40,28 @@ def add_config(parser: argparse.ArgumentParser, default: str | None = None) -> N
         default=default,
         help="a config's name, such as toy or coco, or a Python file; override settings with --config.KEY=VALUE",
     )
+
+
+def add_hosts(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("several hosts", "Run the same command on each.")
+    group.add_argument("--distributed", action="store_true", help="find the others through Cloud TPU, GKE or Slurm")
+    group.add_argument("--coordinator", metavar="HOST:PORT", help="or name host 0's address and a free port")
+    group.add_argument("--hosts", type=positive, metavar="N", help="with --coordinator: how many there are")
+    group.add_argument("--host-index", type=int, metavar="I", help="with --coordinator: which this is, from 0")
+
+
+def start_jax(args: argparse.Namespace, catch_sigterm: bool = False) -> None:
+    """Joins the other hosts, if the command has any, and turns the compilation cache on."""
+    from ttig import hosts
+
+    by_hand = [getattr(args, name, None) for name in ("coordinator", "hosts", "host_index")]
+    if by_hand.count(None) not in (0, 3):
+        raise UserError("--coordinator, --hosts and --host-index go together. Give all three.")
+    if by_hand[0] and not re.fullmatch(r".+:[0-9]+", by_hand[0]):
+        raise UserError(f"--coordinator {by_hand[0]} has no port. Write HOST:PORT, such as {by_hand[0]}:8476.")
+    if by_hand[0] or getattr(args, "distributed", False):
+        hosts.join(args.coordinator, args.hosts, args.host_index, catch_sigterm)
+    hosts.cache_compilations()
 
 
 def add_background(parser: argparse.ArgumentParser) -> None:

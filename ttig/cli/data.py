@@ -66,12 +66,12 @@ def prepare_toy(args: argparse.Namespace) -> None:
 def prepare_coco(args: argparse.Namespace) -> None:
     """Reads official COCO, or any annotations in its format."""
     from ttig.data import coco, coco_download
-    from ttig.storage import folders
+    from ttig.storage import buckets, folders
 
     folders.require_unused(args.out)  # Before hours of downloading.
     year = args.year or ("2014" if args.download else None)
     if year and args.download:
-        if "://" in str(args.source):
+        if buckets.is_remote(args.source):
             raise UserError(f"--download needs a local --source, not {args.source}. --out may still be remote.")
         coco_download.download(Path(args.source), year, args.mirror or coco_download.OFFICIAL_SITE)
     keep_empty = args.empty == "keep" if args.empty else not args.categories

@@ -1,23 +1,15 @@
 """Parses the command line, and turns a user's mistake into a short message."""
 
 import argparse
+import contextlib
 import logging
 import os
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from ttig.cli import data, quickstart, sampling, training
-from ttig.errors import UserError
-
-_TRAINING_PACKAGES = (
-    "array_record",
-    "clu",
-    "huggingface_hub",
-    "pycocotools",
-    "tensorflow",
-    "tensorflow_datasets",
-    "tqdm",
-)
+from ttig.cli import cluster, data, quickstart, sampling, training
+from ttig.errors import Preempted, UserError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "ttig", description="Paint a mask, type a caption, get an image that follows both."
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (quickstart, data, training, sampling):
+    for module in (quickstart, data, training, sampling, cluster):
         module.add_commands(commands)
     args, overrides = parser.parse_known_args(argv)
     if overrides and "config" not in args:
@@ -35,16 +27,39 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Decoding does not use it, and it announces itself.
     logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax and TFDS warn about their own internals.
     try:
-        args.run(args)
+        with _leaving_if_a_host_is_lost(args):
+            args.run(args)
     except (UserError, OSError) as error:
         print(f"ttig: {error}", file=sys.stderr)
         return 1
     except ModuleNotFoundError as error:
-        if error.name not in _TRAINING_PACKAGES:
+        if error.name not in cluster.TRAINING_MODULES:
             raise
         print(f'ttig: This command needs {error.name}. In the checkout, run: pip install ".[train]"', file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("ttig: Interrupted.", file=sys.stderr)
-        return 130
+        return 128 + signal.SIGINT
+    except Preempted as error:
+        print(f"ttig: {error}", file=sys.stderr)
+        return 128 + signal.SIGTERM
     return 0
+
+
+@contextlib.contextmanager
+def _leaving_if_a_host_is_lost(args: argparse.Namespace) -> Iterator[None]:
+    if not (getattr(args, "distributed", False) or getattr(args, "coordinator", None)):
+        yield
+        return
+    import jax
+
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        print(
+            f"ttig: A step across the hosts failed: {str(error).splitlines()[0]}\nUnless that names another cause, "
+            "a host has stopped. The checkpoints are intact: rerun the command on every host to resume.",
+            file=sys.stderr,
+            flush=True,
+        )
+        os._exit(os.EX_TEMPFAIL)  # An ordinary exit would wait for the lost host.

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ttig.cli.arguments import Commands, add_command, add_config, add_path
+from ttig.cli.arguments import Commands, add_command, add_config, add_path, start_jax
 from ttig.cli.data import TOY_SCENES
 
 
@@ -17,6 +17,7 @@ def quickstart(args: argparse.Namespace) -> None:
     from ttig import config
 
     settings = config.load(args.config, args.overrides)
+    start_jax(args)
     from ttig import images
     from ttig.data import prepare, toy
     from ttig.errors import UserError

@@ -2,7 +2,16 @@
 
 import argparse
 
-from ttig.cli.arguments import Commands, add_background, add_command, add_overwrite, add_path, path, require_writable
+from ttig.cli.arguments import (
+    Commands,
+    add_background,
+    add_command,
+    add_overwrite,
+    add_path,
+    path,
+    require_writable,
+    start_jax,
+)
 
 
 def add_commands(commands: Commands) -> None:
@@ -23,6 +32,7 @@ def add_commands(commands: Commands) -> None:
 def sample(args: argparse.Namespace) -> None:
     """Makes an image from a mask and a caption."""
     require_writable(args)
+    start_jax(args)
     from ttig import images
     from ttig.inference import Model
 

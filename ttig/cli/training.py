@@ -2,7 +2,7 @@
 
 import argparse
 
-from ttig.cli.arguments import Commands, add_command, add_config, add_path
+from ttig.cli.arguments import Commands, add_command, add_config, add_hosts, add_path, start_jax
 
 
 def add_commands(commands: Commands) -> None:
@@ -11,6 +11,7 @@ def add_commands(commands: Commands) -> None:
     add_path(parser, "--data", "a folder written by `ttig prepare`")
     add_path(parser, "--workdir", "where the encoders go")
     add_path(parser, "--init-from", "encoders to fine-tune; their vocabulary grows by the new words", required=False)
+    _add_run_options(parser)
 
     example = "ttig train --config toy --data DATA --encoders ENCODERS --workdir RUN --config.train.steps=100"
     parser = add_command(commands, "train", train, example)
@@ -19,6 +20,7 @@ def add_commands(commands: Commands) -> None:
     add_path(parser, "--encoders", "the workdir of `ttig pretrain`")
     add_path(parser, "--workdir", "where checkpoints, summaries and previews go")
     add_path(parser, "--init-from", "a run to fine-tune: its weights start this one, at step 0", required=False)
+    _add_run_options(parser)
 
     parser = add_command(commands, "export", export, "ttig export --workdir RUN --out MODEL")
     add_path(parser, "--workdir", "the workdir of `ttig train`")
@@ -26,14 +28,20 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--step", type=int, help="which checkpoint (default: the latest)")
 
 
+def _add_run_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--profile", action="store_true", help="trace five steps into the workdir's summaries")
+    add_hosts(parser)
+
+
 def pretrain(args: argparse.Namespace) -> None:
     """Trains the text and image encoders. Rerun it to resume."""
     from ttig import config
 
     settings = config.load(args.config, args.overrides)  # Before the slow imports, so that a typo fails at once.
+    start_jax(args, catch_sigterm=True)
     from ttig.training.pretrain import pretrain
 
-    pretrain(settings, args.data, args.workdir, args.init_from)
+    pretrain(settings, args.data, args.workdir, args.init_from, args.profile)
 
 
 def train(args: argparse.Namespace) -> None:
@@ -41,9 +49,10 @@ def train(args: argparse.Namespace) -> None:
     from ttig import config
 
     settings = config.load(args.config, args.overrides)
+    start_jax(args, catch_sigterm=True)
     from ttig.training.train import train
 
-    train(settings, args.data, args.encoders, args.workdir, args.init_from)
+    train(settings, args.data, args.encoders, args.workdir, args.init_from, args.profile)
 
 
 def export(args: argparse.Namespace) -> None:

@@ -38,17 +38,17 @@ class Pipeline:
     config: Config
     batch_size: int
     max_words: int
+    rows: np.ndarray | None = None  # The slots of each batch that this host reads. By default, all.
 
     def batches(self, split: str, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
         """The batches of steps `start` up to `stop`, or for ever."""
         records, size = self.data.records(split), self.config.generator.image_size
+        rows = np.arange(self.batch_size) if self.rows is None else self.rows
 
         # Not Dataset.from_generator: it retunes the whole process's malloc, which slows the training step.
         def plan(step: tf.Tensor) -> _Plan:
-            columns = tf.numpy_function(lambda s: self._plan(records, int(s), split == "train"), [step], _TYPES)
-            return _Plan(
-                *(tf.ensure_shape(x, (self.batch_size, *shape)) for x, shape in zip(columns, shapes, strict=True))
-            )
+            columns = tf.numpy_function(lambda s: self._plan(records, int(s), rows, split == "train"), [step], _TYPES)
+            return _Plan(*(tf.ensure_shape(x, (len(rows), *shape)) for x, shape in zip(columns, shapes, strict=True)))
 
         shapes = _Plan(image=(), segmentation=(), window=(4,), flip=(), word_ids=(self.max_words,), image_id=())
         as_written = tf.autograph.experimental.do_not_convert
@@ -58,13 +58,14 @@ class Pipeline:
             .prefetch(2)
             .unbatch()
             .map(as_written(lambda example: _decode(example, size)), num_parallel_calls=tf.data.AUTOTUNE)
-            .batch(self.batch_size)
+            .batch(len(rows))
             .prefetch(2)
             .as_numpy_iterator()
         )
 
-    def _plan(self, records: Any, step: int, augment: bool) -> _Plan:
-        picks = order.picks(self.config.seed, step, self.batch_size, len(records))
+    def _plan(self, records: Any, step: int, rows: np.ndarray, augment: bool) -> _Plan:
+        whole = order.picks(self.config.seed, step, self.batch_size, len(records))
+        picks = order.Picks(*(column[rows] for column in whole))
         examples = [Example.parse(record) for record in records.__getitems__(picks.example.tolist())]
         chance = picks.chance if augment else np.full_like(picks.chance, 0.5)
         shapes = np.array([(example.height, example.width) for example in examples])

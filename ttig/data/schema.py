@@ -11,7 +11,7 @@ import tensorflow_datasets as tfds
 from array_record.python.array_record_module import ArrayRecordWriter
 from etils import epath
 
-from ttig.storage import folders
+from ttig.storage import buckets, folders
 from ttig.text.tagging import Tagged
 from ttig.text.vocabulary import Vocabulary
 
@@ -94,7 +94,7 @@ class Prepared:
     """A folder written by `ttig prepare`."""
 
     folder: epath.Path
-    fingerprint: str  # Of the examples, so that a moved data set is still the same one.
+    fingerprint: str  # Of the contents, so that a moved data set is still the same one.
     classes: Sequence[str]
     vocabulary: Vocabulary
     report: dict[str, Any]
@@ -103,13 +103,15 @@ class Prepared:
     def open(cls, folder: epath.Path) -> "Prepared":
         manifest = folders.read_manifest(folder, folders.Kind.DATA)
         vocabulary, report = folders.read_vocabulary(folder), folders.read_json(folder / REPORT)
-        return cls(folder, manifest["fingerprint"], manifest["classes"], vocabulary, report)
+        photos, words = report["splits"]["train"]["images"], len(vocabulary.words)
+        fingerprint = f"{photos:,} training photos, {words:,} words, hash {manifest['fingerprint'][:16]}"
+        return cls(folder, fingerprint, manifest["classes"], vocabulary, report)
 
     def count(self, split: str, of: str = "images") -> int:
         return self.report["splits"][split][of]
 
     def records(self, split: str) -> Any:
-        """The split's serialised examples, by index."""
-        return tfds.builder_from_directory(self.folder).as_data_source(
+        """The split's serialised examples, by index. Random reads from a bucket would each take a round trip."""
+        return tfds.builder_from_directory(buckets.local_copy(self.folder, self.fingerprint)).as_data_source(
             split, deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES
         )

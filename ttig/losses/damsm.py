@@ -1,5 +1,7 @@
 """DAMSM: within a batch, each image should pick out its caption, and each caption its image."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
@@ -29,10 +31,28 @@ def matching_loss(logits: Float[Array, "B B"], related: Bool[Array, "B B"]) -> S
 
 
 def loss(
-    image: ImageFeatures, text: Text, related: Bool[Array, "B B"], gamma1: float, gamma2: float, gamma3: float
+    image: ImageFeatures,
+    text: Text,
+    related: Bool[Array, "B B"],
+    group_size: int,
+    gamma1: float,
+    gamma2: float,
+    gamma3: float,
 ) -> dict[str, Scalar]:
-    """The loss at both levels. Their sum is the DAMSM loss."""
-    return {
-        "words": matching_loss(gamma3 * word_scores(image.regions, text, gamma1, gamma2), related),
-        "sentence": matching_loss(gamma3 * sentence_scores(image.overall, text.sentence), related),
-    }
+    """The loss at both levels. Their sum is the DAMSM loss.
+
+    Negatives come from equal runs of at most `group_size` examples, so the cost grows with B and not with B².
+    """
+
+    def within_group(image: ImageFeatures, text: Text, related: Bool[Array, "G G"]) -> dict[str, Scalar]:
+        return {
+            "words": matching_loss(gamma3 * word_scores(image.regions, text, gamma1, gamma2), related),
+            "sentence": matching_loss(gamma3 * sentence_scores(image.overall, text.sentence), related),
+        }
+
+    groups = math.ceil(len(related) / group_size)
+    size = len(related) // groups
+    image, text = jax.tree.map(lambda x: x.reshape(groups, size, *x.shape[1:]), (image, text))
+    same_group = jnp.eye(groups, dtype=bool)[:, None, :, None]
+    blocks = jnp.any(related.reshape(groups, size, groups, size) & same_group, axis=2)
+    return jax.tree.map(jnp.mean, jax.vmap(within_group)(image, text, blocks))

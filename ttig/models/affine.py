@@ -22,3 +22,9 @@ class AffineCombination(nn.Module):
         encoded = leaky_relu(encoder(layout.astype(h.dtype)))
         scale, shift = jnp.split(Conv(2 * h.shape[-1], use_bias=True, name="affine")(encoded), 2, axis=-1)
         return h * (1 + scale) + shift
+
+
+def concatenate_mask(h: Float[Array, "B H W C"], layout: Float[Array, "B 2*H 2*W M"]) -> Float[Array, "B H W C+4*M"]:
+    """The baseline that the ACM replaces. Each 2×2 block of the mask becomes channels, so it sees as much detail."""
+    blocks = [layout[:, row::2, column::2].astype(h.dtype) for row in (0, 1) for column in (0, 1)]
+    return jnp.concatenate([h, *blocks], axis=-1)

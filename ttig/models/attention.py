@@ -15,7 +15,9 @@ class SpatialAttention(nn.Module):
     def __call__(self, h: Float[Array, "B H W C"], text: Text) -> Float[Array, "B H W C"]:
         pixels = h.reshape(h.shape[0], -1, h.shape[-1])
         words = dense(text.words.astype(h.dtype), pixels.shape[-1], "projection")
-        return attend_to_words(pixels, words, text.word_mask).reshape(h.shape)
+        attended, weights = attend_to_words(pixels, words, text.word_mask)
+        self.sow("intermediates", "weights", weights.reshape(*h.shape[:3], -1))
+        return attended.reshape(h.shape)
 
 
 class ChannelAttention(nn.Module):
@@ -25,4 +27,5 @@ class ChannelAttention(nn.Module):
     def __call__(self, h: Float[Array, "B H W C"], text: Text) -> Float[Array, "B H W C"]:
         channels = h.reshape(h.shape[0], -1, h.shape[-1]).mT
         words = dense(text.words.astype(h.dtype), channels.shape[-1], "projection")
-        return attend_to_words(channels, words, text.word_mask).mT.reshape(h.shape)
+        attended, _ = attend_to_words(channels, words, text.word_mask)
+        return attended.mT.reshape(h.shape)

@@ -7,7 +7,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 
 from ttig import ops
-from ttig.models.affine import AffineCombination
+from ttig.models.affine import AffineCombination, concatenate_mask
 from ttig.models.attention import ChannelAttention, SpatialAttention
 from ttig.models.layers import BatchNorm, Conv, ResidualBlock, UpBlock, dense
 from ttig.structs import Generated, Noise, Text
@@ -44,17 +44,20 @@ class Stage(nn.Module):
 
     width: int
     residual_blocks: int
-    attends: bool
+    spatial_attention: bool
+    channel_attention: bool  # It reads the spatial attention's output.
+    uses_acm: bool
 
     @nn.compact
     def __call__(
         self, h: Float[Array, "B H W C"], text: Text, layout: Float[Array, "B 2*H 2*W M"]
     ) -> tuple[Float[Array, "B 2*H 2*W width"], Float[Array, "B 2*H 2*W 3"]]:
-        if self.attends:
-            spatial = SpatialAttention(name="spatial_attention")(h, text)
-            channel = ChannelAttention(name="channel_attention")(spatial, text)
-            h = jnp.concatenate([h, spatial, channel], axis=-1)
-        h = AffineCombination(self.width, name="acm")(h, layout)
+        if self.spatial_attention:
+            parts = [h, SpatialAttention(name="spatial_attention")(h, text)]
+            if self.channel_attention:
+                parts.append(ChannelAttention(name="channel_attention")(parts[1], text))
+            h = jnp.concatenate(parts, axis=-1)
+        h = AffineCombination(self.width, name="acm")(h, layout) if self.uses_acm else concatenate_mask(h, layout)
         for index in range(self.residual_blocks):
             h = ResidualBlock(name=f"residual{index}")(h)
         h = UpBlock(self.width, name="up")(h)
@@ -71,6 +74,8 @@ class Generator(nn.Module):
     residual_blocks: int
     classes: int = 0  # With 0, the mask is binary. Otherwise ids 1, 2, ... each have a channel.
     dtype: DTypeLike = jnp.float32
+    uses_acm: bool = True
+    channel_attention: bool = True
 
     @nn.nowrap
     def draw_noise(self, key: PRNGKeyArray, batch_size: int) -> Noise:
@@ -78,7 +83,14 @@ class Generator(nn.Module):
         return Noise(z=values[:, : self.noise_width], epsilon=values[:, self.noise_width :])
 
     @nn.compact
-    def __call__(self, segmentation: UInt8[Array, "B H W"], text: Text, noise: Noise) -> Generated:
+    def __call__(
+        self,
+        segmentation: UInt8[Array, "B H W"],
+        text: Text,
+        noise: Noise,
+        graft: Float[Array, "B _ _ C"] | None = None,
+    ) -> Generated:
+        """`graft` replaces the features that the first stage passes on (Fig. 8)."""
         layout = ops.objects_of(segmentation)
         if self.classes:
             layout = nn.one_hot(segmentation, 1 + self.classes, dtype=self.dtype)[..., 1:]
@@ -87,8 +99,12 @@ class Generator(nn.Module):
         h = Stem(self.sizes[0] // 2, 2 * self.width, name="stem")(code)
         images = []
         for index, size in enumerate(self.sizes):
-            first = index == 0
-            stage = Stage(self.width, 1 if first else self.residual_blocks, not first, name=f"stage{index + 1}")
+            later = index > 0
+            blocks = self.residual_blocks if later else 1
+            stage = Stage(self.width, blocks, later, self.channel_attention, self.uses_acm, name=f"stage{index + 1}")
             h, image = stage(h, text, ops.shrink(layout, size))
+            if not later:
+                self.sow("intermediates", "first_features", h)
+                h = h if graft is None else graft.astype(h.dtype)
             images.append(image)
         return Generated(tuple(images), mean, log_variance)

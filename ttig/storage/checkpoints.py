@@ -7,18 +7,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 from flax import traverse_util
 
 from ttig.errors import UserError
+from ttig.storage import buckets
 from ttig.structs import Params
-
-_FOLDER = "checkpoints"
 
 
 class Checkpoints:
-    """Saves in the background. A checkpoint appears only once it is complete."""
+    """Saves in the background, on every host. A checkpoint appears only once it is complete."""
 
     def __init__(self, manager: ocp.CheckpointManager) -> None:
         self._manager = manager
@@ -27,48 +27,101 @@ class Checkpoints:
         return self._manager.latest_step()
 
     def save(self, step: int, state: Any) -> None:
-        self._manager.save(step, args=ocp.args.PyTreeSave(state), force=True)
+        with self._saving():
+            self._manager.save(step, args=ocp.args.PyTreeSave(state), force=True)
+
+    def check(self) -> None:
+        """Raises if a save has failed in the background."""
+        with self._saving():
+            self._manager.check_for_errors()
+
+    def close(self) -> None:
+        with self._saving():
+            self._manager.close()
 
     def restore(self, step: int, like: Any) -> Any:
-        """Restores the part of the state that `like` describes with sharded abstract arrays."""
+        """`like` gives the state's shapes and, whatever they were when it was saved, its shardings."""
         shardings = ocp.checkpoint_utils.construct_restore_args(like)
-        return self._manager.restore(step, args=ocp.args.PyTreeRestore(like, shardings, partial_restore=True))
+        with _reading(self._manager.directory / str(step)):
+            return self._manager.restore(step, args=ocp.args.PyTreeRestore(like, shardings))
+
+    @contextlib.contextmanager
+    def _saving(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+            raise UserError(
+                f"Cannot save a checkpoint in {self._manager.directory}: {_reason(error)}\n"
+                "The earlier checkpoints are intact. Free some space, or fix the access, and rerun to resume."
+            ) from error
 
 
 @contextlib.contextmanager
-def writing(workdir: epath.Path, keep: int) -> Iterator[Checkpoints]:
-    """Opens a workdir's checkpoints. Leaving the block waits for the last save."""
-    options = ocp.CheckpointManagerOptions(max_to_keep=keep, cleanup_tmp_directories=True)
-    with ocp.CheckpointManager(workdir.resolve() / _FOLDER, options=options) as manager:
-        yield Checkpoints(manager)
+def writing(workdir: epath.Path, keep: int, keep_every: int) -> Iterator[Checkpoints]:
+    """Opens a workdir's checkpoints, to keep the last few and each multiple of `keep_every`, unless that is 0."""
+    options = ocp.CheckpointManagerOptions(
+        max_to_keep=keep, keep_period=keep_every or None, cleanup_tmp_directories=True
+    )
+    store = Checkpoints(ocp.CheckpointManager(_folder(workdir), options=options))
+    try:
+        yield store
+    except jax.errors.JaxRuntimeError:
+        raise  # Another host may be dead, and a save would wait for it.
+    except BaseException:
+        with contextlib.suppress(UserError):  # The first error is the one to show.
+            store.close()
+        raise
+    store.close()
+
+
+def steps(workdir: epath.Path) -> list[int]:
+    """The steps of the complete checkpoints, in order."""
+    return sorted(ocp.utils.checkpoint_steps(_folder(workdir)))
 
 
 def read_parts(
     workdir: epath.Path, paths: Sequence[Sequence[str]], step: int | None = None
 ) -> tuple[int, list[Params]]:
-    """The step of a checkpoint, by default the latest, and the subtrees at `paths`. It reads nothing else."""
-    steps = _steps(workdir)
-    if not steps:
+    """The step of a checkpoint, by default the latest, and the subtrees at `paths`.
+
+    It reads nothing else, writes nothing, and waits for no other host.
+    """
+    saved = steps(workdir)
+    if not saved:
         raise UserError(f"{workdir} has no checkpoint yet. Let `ttig train` reach its first one.")
-    step = steps[-1] if step is None else step
-    if step not in steps:
-        raise UserError(f"{workdir} has no checkpoint of step {step}. It has: {', '.join(map(str, steps))}.")
-    options = ocp.CheckpointManagerOptions(read_only=True)
-    handler = ocp.PyTreeCheckpointHandler()
-    with ocp.CheckpointManager(workdir.resolve() / _FOLDER, options=options, item_handlers=handler) as manager:
-        here = jax.sharding.SingleDeviceSharding(jax.local_devices()[0])
-        wanted = traverse_util.unflatten_dict(
-            {tuple(path): _at(manager.item_metadata(step).tree, path) for path in paths}
-        )
-        like = jax.tree.map(lambda stored: jax.ShapeDtypeStruct(stored.shape, stored.dtype, sharding=here), wanted)
-        restored = jax.device_get(Checkpoints(manager).restore(step, like))
-        return step, [_at(restored, path) for path in paths]
+    step = saved[-1] if step is None else step
+    if step not in saved:
+        raise UserError(f"{workdir} has no checkpoint of step {step}. It has: {', '.join(map(str, saved))}.")
+    folder, handler = _folder(workdir) / str(step), ocp.PyTreeCheckpointHandler()
+    with _reading(folder), contextlib.closing(handler):
+        stored = handler.metadata(folder / "default").tree
+        wanted = traverse_util.unflatten_dict({tuple(path): _at(stored, path) for path in paths})
+        like = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), wanted)
+        as_numpy = jax.tree.map(lambda _: ocp.RestoreArgs(restore_type=np.ndarray), like)
+        request = ocp.args.PyTreeRestore(like, as_numpy, partial_restore=True)
+        restored = handler.restore(folder / "default", args=request)
+    return step, [_at(restored, path) for path in paths]
+
+
+def _folder(workdir: epath.Path) -> epath.Path:
+    return buckets.absolute(workdir) / "checkpoints"
 
 
 def _at(tree: Any, path: Sequence[str]) -> Any:
     return functools.reduce(operator.getitem, path, tree)
 
 
-def _steps(workdir: epath.Path) -> list[int]:
-    folder = workdir / _FOLDER
-    return sorted(ocp.utils.checkpoint_steps(folder)) if folder.exists() else []
+@contextlib.contextmanager
+def _reading(folder: epath.Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Orbax wraps some read errors in a bare Exception.
+        raise UserError(
+            f"Cannot read the checkpoint {folder}: {_reason(error.__cause__ or error)}\n"
+            "If it is damaged, move it away to use the one before it."
+        ) from error
+
+
+def _reason(error: BaseException) -> str:
+    """Without the specs and source locations that TensorStore appends."""
+    return str(error).partition(" [source locations")[0].partition(" [tensorstore_spec")[0].strip()

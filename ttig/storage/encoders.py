@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 
 import jax
 from etils import epath
@@ -53,10 +54,10 @@ class Encoders:
         write_weights(folder, self.text_encoder, self.image_encoder, self.step, self.retrieval)
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(json.dumps(self.vocabulary.words).encode())
         for weights in jax.tree.leaves([self.text_encoder, self.image_encoder]):
             digest.update(weights.tobytes())
-        return digest.hexdigest()
+        return f"{len(self.vocabulary.words):,} words, step {self.step:,}, hash {digest.hexdigest()[:16]}"
 
 
 def write_weights(folder: epath.Path, text_encoder: Params, image_encoder: Params, step: int, retrieval: float) -> None:

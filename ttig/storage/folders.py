@@ -3,7 +3,7 @@
 import contextlib
 import enum
 import json
-import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from typing import Any
@@ -15,14 +15,13 @@ from etils import epath
 from flax import traverse_util
 
 from ttig.errors import UserError
+from ttig.storage import buckets
 from ttig.structs import Params
 from ttig.text.tagging import Tagger
 from ttig.text.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
 MANIFEST = "ttig.json"
-
-PathLike = str | os.PathLike[str]
 
 
 class Kind(enum.StrEnum):
@@ -61,7 +60,7 @@ def is_ours(folder: epath.Path) -> bool:
 
 
 def require_unused(folder: epath.Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+    if folder.exists() and (not folder.is_dir() or any(not _is_draft(entry) for entry in folder.iterdir())):
         raise UserError(f"{folder} already exists and is not empty. Name a new folder, or delete this one.")
 
 
@@ -69,6 +68,11 @@ def require_unused(folder: epath.Path) -> None:
 def creating(folder: epath.Path) -> Iterator[epath.Path]:
     """Yields a draft that becomes `folder` only once complete, so an interrupted write never looks finished."""
     require_unused(folder)
+    if buckets.is_remote(folder):  # A bucket cannot rename a folder. There, the manifest marks completion.
+        with tempfile.TemporaryDirectory() as local:
+            yield epath.Path(local)
+            buckets.copy_tree(epath.Path(local), folder, last=MANIFEST)
+        return
     folder = folder.resolve()
     draft = _draft_of(folder)
     draft.mkdir(parents=True)
@@ -85,7 +89,7 @@ def creating(folder: epath.Path) -> Iterator[epath.Path]:
 
 
 def write_json(path: epath.Path, content: Any, indent: int | None = None) -> None:
-    _write(path, json.dumps(content, indent=indent).encode() + b"\n")
+    write_bytes(path, json.dumps(content, indent=indent).encode() + b"\n")
 
 
 def read_json(path: epath.Path) -> Any:
@@ -95,7 +99,7 @@ def read_json(path: epath.Path) -> Any:
 
 def write_weights(path: epath.Path, params: Params) -> None:
     flat = traverse_util.flatten_dict(jax.device_get(params), sep="/")
-    _write(path, safetensors.numpy.save({name: np.array(value, order="C") for name, value in flat.items()}))
+    write_bytes(path, safetensors.numpy.save({name: np.array(value, order="C") for name, value in flat.items()}))
 
 
 def read_weights(path: epath.Path) -> Params:
@@ -121,10 +125,23 @@ def _draft_of(path: epath.Path) -> epath.Path:
     return path / name if path.is_dir() else path.parent / name
 
 
-def _write(path: epath.Path, content: bytes) -> None:
+def _is_draft(path: epath.Path) -> bool:
+    """A killed process leaves its draft behind."""
+    return path.name.startswith(".") and path.name.endswith(".incomplete")
+
+
+def write_bytes(path: epath.Path, content: bytes) -> None:
+    """Replaces a file all at once, as a bucket does by itself."""
+    if buckets.is_remote(path):
+        path.write_bytes(content)
+        return
     draft = _draft_of(path)
-    draft.write_bytes(content)
-    draft.replace(path)
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 @contextlib.contextmanager

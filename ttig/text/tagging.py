@@ -39,6 +39,13 @@ def tokenize(caption: str) -> list[str]:
     return _TOKENIZER.tokenize(_ATTACHED_MARK.sub(r" \g<0> ", text))
 
 
+def has_english() -> bool:
+    try:
+        return bool(nltk.data.find(f"taggers/{_ENGLISH_MODEL}/"))
+    except LookupError:
+        return False
+
+
 class Tagger:
     """An NLTK perceptron whose weights travel with each data set and model, so that tags never drift."""
 
@@ -48,15 +55,12 @@ class Tagger:
     @classmethod
     def english(cls) -> "Tagger":
         """NLTK's English model, from NLTK_DATA or else downloaded once."""
-        try:
-            return cls(PerceptronTagger())
-        except LookupError:
-            if not nltk.download(_ENGLISH_MODEL, quiet=True):
-                raise UserError(
-                    f"NLTK's {_ENGLISH_MODEL} is not installed and could not be downloaded. "
-                    f"Set NLTK_DATA to a folder that holds taggers/{_ENGLISH_MODEL}."
-                ) from None
-            return cls(PerceptronTagger())
+        if not has_english() and not nltk.download(_ENGLISH_MODEL, quiet=True):
+            raise UserError(
+                f"NLTK's {_ENGLISH_MODEL} is not installed and could not be downloaded. "
+                f"Set NLTK_DATA to a folder that holds taggers/{_ENGLISH_MODEL}."
+            )
+        return cls(PerceptronTagger())
 
     @classmethod
     def train(cls, sentences: Iterable[Sequence[tuple[str, str]]]) -> "Tagger":

@@ -8,7 +8,7 @@ from etils import epath
 
 from ttig import config as configs
 from ttig.errors import UserError
-from ttig.storage import checkpoints, folders, runs
+from ttig.storage import buckets, checkpoints, folders, runs
 from ttig.storage.encoders import Encoders
 from ttig.structs import Params
 from ttig.training.state import GanState, PretrainState
@@ -26,14 +26,14 @@ def start_encoders(parent: Encoders, state: PretrainState) -> PretrainState:
 
 
 def check_parent_run(parent: epath.Path, workdir: epath.Path, config: configs.Config, encoders: Encoders) -> None:
-    if parent.resolve() == workdir.resolve():
+    if buckets.absolute(parent) == buckets.absolute(workdir):
         raise UserError(
             "--init-from and --workdir are one folder. Name a new --workdir, or drop --init-from to resume."
         )
     manifest = folders.read_manifest(parent, folders.Kind.RUN)
     old = configs.from_dict(manifest["config"])
     old.generator.class_labels |= config.generator.class_labels  # A binary model may go on to learn classes.
-    if changed := configs.differences(old, config, runs.GAN_SECTIONS):
+    if changed := configs.differences(old, config, configs.GAN_SECTIONS):
         raise UserError(f"{parent} has other networks: {'; '.join(changed)}. Use the same config and overrides.")
     if manifest["fingerprints"]["encoders"] not in (*encoders.ancestors, encoders.fingerprint()):
         raise UserError(
@@ -63,5 +63,5 @@ def start_gan(parent: epath.Path, classes: Sequence[str], state: GanState) -> Ga
     return state._replace(
         generator=state.generator._replace(params=generator),
         discriminators=state.discriminators._replace(params=discriminators),
-        ema=state.ema | {"params": jax.tree.map(np.copy, generator)},  # Donated buffers must not be shared.
+        ema=state.ema | {"params": generator},
     )

@@ -1,19 +1,22 @@
 """The one loop that runs both pre-training and the GAN, over any iterator of NumPy batches."""
 
+import contextlib
 import dataclasses
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from etils import epath
 from jax.sharding import Mesh
 
-from ttig import sharding
-from ttig.errors import UserError
+from ttig import hosts, sharding
+from ttig.errors import Diverged, Preempted
 from ttig.storage import checkpoints
+from ttig.storage.workdirs import Workdir
 from ttig.structs import Batch, Scalar
+from ttig.training import profiling
 from ttig.training.progress import Progress
 from ttig.training.state import GanState, PretrainState
 
@@ -25,64 +28,88 @@ class Schedule:
     steps: int
     log_every: int
     checkpoint_every: int
-    keep_checkpoints: int
+    keep_checkpoints: int = 1
+    keep_every: int = 0
+    profile: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
 class Job(Generic[State]):
+    """Every host calls each of these functions at the same steps."""
+
     name: str
     initial_state: Callable[[], State]
     warm_start: Callable[[State], State] | None  # Puts earlier weights into the initial state, for fine-tuning.
+    shard_state: bool
     step: Callable[[State, Any, Batch], tuple[State, Mapping[str, Scalar]]]
     frozen: Any
-    batches: Callable[[int], Iterator[Batch]]  # From a given step on.
+    batches: Callable[[int], Iterator[Batch]]  # This host's rows, from a given step on.
     log: Callable[[int, Mapping[str, float]], None]  # Gets each term's mean since the last call.
-    before_checkpoint: Callable[[int, State], State]  # Returns the state to save and to go on with.
+    review: Callable[[int, State], None]  # Previews or scores a scheduled checkpoint, before it is saved.
+    complete: Callable[[State], State] = lambda state: state  # Adds what any checkpoint must hold.
 
 
-def run(job: Job[State], schedule: Schedule, mesh: Mesh, workdir: epath.Path) -> State:
+def run(job: Job[State], schedule: Schedule, mesh: Mesh, workdir: Workdir) -> None:
     """Trains up to `schedule.steps`, from the workdir's latest checkpoint if it has one."""
-    step_function = sharding.jit_over(mesh, job.step, donate=True)
-    with checkpoints.writing(workdir, schedule.keep_checkpoints) as store:
-        start, state = _resume_or_start(job, store, mesh)
+    layout = sharding.state_layout(jax.eval_shape(job.initial_state), mesh, job.shard_state)
+    step_function = sharding.jit_step(mesh, job.step, layout)
+    with contextlib.ExitStack() as stack:
+        told_to_stop = stack.enter_context(hosts.catching_sigterm())
+        store = stack.enter_context(checkpoints.writing(workdir.folder, schedule.keep_checkpoints, schedule.keep_every))
+        start = store.latest_step() or 0
+        if start:
+            hosts.say(f"{job.name}: found the checkpoint of step {start:,}.")
         if start >= schedule.steps:
-            return state
+            return
+        hosts.say(f"{job.name}: compiling the step.")
+        state = _resume_or_start(job, store, start, mesh, layout)
+        _require_finite_weights(job.complete(state), start)  # Compiles both now: a preemption leaves no time to.
         batches = job.batches(start)
+        profile = stack.enter_context(profiling.tracing(workdir.folder, start, schedule.steps, schedule.profile))
+        progress = stack.enter_context(Progress(job.name, start, schedule.steps))
         pending: list[Mapping[str, Scalar]] = []
-        with Progress(job.name, start, schedule.steps) as progress:
-            for step in range(start + 1, schedule.steps + 1):
-                batch = next(batches)
-                state, terms = step_function(state, job.frozen, batch)
-                jax.block_until_ready(pending[-1:])  # Stays one step ahead of the devices, and no more.
-                pending.append(terms)
-                progress.advance(len(batch.image))
-                saves = step % schedule.checkpoint_every == 0 or step == schedule.steps
-                if saves or step % schedule.log_every == 0:
-                    means = _finite_means(pending, step)
-                    job.log(step, means | {"speed/images_per_second": progress.report(means)})
-                    pending = []
-                if saves:
-                    _require_finite_weights(state, step)
-                    state = job.before_checkpoint(step, state)
-                    store.save(step, state)
-    return state
+        for step in range(start + 1, schedule.steps + 1):
+            asked = time.perf_counter()
+            batch = sharding.put_batch(mesh, next(batches))  # Travels while the devices finish the step before.
+            waited = time.perf_counter() - asked
+            profile(step)
+            state, terms = step_function(state, job.frozen, batch)
+            jax.block_until_ready(pending[-1:])  # Stays one step ahead of the devices, and no more.
+            pending.append(terms)
+            progress.advance(len(batch.image), waited)
+
+            stops = told_to_stop(step)
+            scheduled = step % schedule.checkpoint_every == 0 or step == schedule.steps
+            if stops or scheduled or step % schedule.log_every == 0:
+                means, pending = _finite_means(pending, step), []
+                workdir.check()
+                store.check()
+                job.log(step, means | progress.report(means))
+            if stops or scheduled:
+                state = job.complete(state)
+                _require_finite_weights(state, step)
+                if scheduled:
+                    job.review(step, state)
+                store.save(step, state)
+            if stops:
+                break
+    if stops:
+        raise Preempted(f"Stopped by SIGTERM, after saving step {step:,}. Rerun the command to resume.")
 
 
-def _resume_or_start(job: Job[State], store: checkpoints.Checkpoints, mesh: Mesh) -> tuple[int, State]:
-    initialise = sharding.jit(job.initial_state, out_shardings=sharding.replicated(mesh))
-    step = store.latest_step()
-    if step is None:
-        state = initialise()
-        return 0, jax.device_put(job.warm_start(state), sharding.replicated(mesh)) if job.warm_start else state
-    print(f"{job.name}: found the checkpoint of step {step:,}.")
-    return step, store.restore(step, initialise.eval_shape())
+def _resume_or_start(job: Job[State], store: checkpoints.Checkpoints, start: int, mesh: Mesh, layout: Any) -> State:
+    initialise = sharding.jit(job.initial_state, out_shardings=layout)
+    if start:
+        return store.restore(start, initialise.eval_shape())
+    state = initialise()
+    return sharding.put(job.warm_start(sharding.fetch(mesh, state)), layout) if job.warm_start else state
 
 
 def _finite_means(pending: Sequence[Mapping[str, Scalar]], step: int) -> dict[str, float]:
     history = jax.device_get(pending)
     for number, terms in enumerate(history, start=step - len(history) + 1):
         if broken := [name for name, value in terms.items() if not np.isfinite(value)]:
-            raise _diverged(broken[0], number)
+            raise _diverged(min(broken, key=lambda name: name.endswith("/total")), number)
     return {name: float(np.mean([terms[name] for terms in history])) for name in history[0]}
 
 
@@ -96,8 +123,8 @@ def _require_finite_weights(state: Any, step: int) -> None:
             raise _diverged(jax.tree_util.keystr(path, simple=True, separator="/"), step)
 
 
-def _diverged(name: str, step: int) -> UserError:
-    return UserError(
+def _diverged(name: str, step: int) -> Diverged:
+    return Diverged(
         f"Training diverged: {name} is not finite at step {step:,}. The checkpoints are untouched. "
         "Rerun with a lower learning rate."
     )

@@ -4,8 +4,9 @@ Terms are unweighted and named "loss" or "loss/part", where "loss" is the weight
 """
 
 import dataclasses
-from collections.abc import Sequence
-from typing import NamedTuple
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,7 @@ from ttig.structs import Batch, Generated, Params, Scalar, Text
 from ttig.training.state import Frozen
 
 Terms = dict[str, Scalar]
+Result = TypeVar("Result")
 
 
 class Targets(NamedTuple):
@@ -50,29 +52,38 @@ class Objective:
     def total(self, terms: Terms) -> Scalar:
         return sum((self.config.loss[name.split("/")[0]] * term for name, term in terms.items()), jnp.zeros(()))
 
+    def rematerialised(self, function: Callable[..., Result]) -> Callable[..., Result]:
+        """On request, drops the function's activations and computes them again for its backward pass."""
+        return jax.checkpoint(function) if self.config.memory.rematerialise else function
+
     def discriminator_terms(self, params: Params, generated: Generated, targets: Targets) -> Terms:
         fakes = jax.lax.stop_gradient(generated.images)
-        terms: Terms = {}
-        for level, (stage, module) in enumerate(self.networks.discriminators.items()):
-            judged = self._train_discriminator(module.bind({"params": params[stage]}), level, fakes, targets)
-            terms |= {f"{name}/{stage}": term for name, term in judged.items()}
-        return self._enabled(terms)
+        return self._enabled(self._for_each_discriminator(self._train_discriminator, params, fakes, targets))
 
     def generator_terms(self, generated: Generated, params: Params, frozen: Frozen, targets: Targets) -> Terms:
         """`params` are the discriminators'. Adversarial terms are named after the discriminator's stage."""
         params = jax.lax.stop_gradient(params)
-        terms = {"kl": kl.loss(generated.mean, generated.log_variance)}
-        for level, (stage, module) in enumerate(self.networks.discriminators.items()):
-            judged = self._fool_discriminator(module.bind({"params": params[stage]}), level, generated.images, targets)
-            terms |= {f"{name}/{stage}": term for name, term in judged.items()}
+        terms = self._for_each_discriminator(self._fool_discriminator, params, generated.images, targets)
+        terms["kl"] = kl.loss(generated.mean, generated.log_variance)
         if self.config.loss.perceptual:
-            terms["perceptual"] = perceptual.loss(
-                real=[self._perceive(frozen, images) for images in targets.images],
-                fake=[self._perceive(frozen, images) for images in generated.images],
-            )
-        features = self.networks.image_encoder.bind({"params": frozen.image_encoder})(generated.images[-1])
-        matching = damsm.loss(features, targets.text, targets.related, **self.config.damsm)
+            terms["perceptual"] = self.rematerialised(self._perceptual_loss)(frozen, generated.images, targets)
+        encode = self.rematerialised(self.networks.image_encoder.apply)
+        features = encode({"params": frozen.image_encoder}, generated.images[-1])
+        group_size = self.config.train.damsm_group
+        matching = damsm.loss(features, targets.text, targets.related, group_size, **self.config.damsm)
         return self._enabled(terms | {f"damsm/{name}": term for name, term in matching.items()})
+
+    def _for_each_discriminator(
+        self, judge: Callable[..., Terms], params: Params, fakes: Sequence[Array], targets: Targets
+    ) -> Terms:
+        def judged(level: int, module: Discriminator, weights: Params, fakes: Sequence[Array]) -> Terms:
+            return judge(module.bind({"params": weights}), level, fakes, targets)
+
+        terms: Terms = {}
+        for level, (stage, module) in enumerate(self.networks.discriminators.items()):
+            found = self.rematerialised(functools.partial(judged, level, module))(params[stage], fakes)
+            terms |= {f"{name}/{stage}": term for name, term in found.items()}
+        return terms
 
     def _train_discriminator(self, d: Discriminator, level: int, fakes: Sequence[Array], targets: Targets) -> Terms:
         real, real_crops = self._views("real", targets.images, level, targets)
@@ -130,10 +141,11 @@ class Objective:
         size = images[level].shape[1]
         return masked[level], {f"{name}_crop{k}": patch.random_crops(keys[level, k], masked[k], size) for k in finer}
 
-    def _perceive(self, frozen: Frozen, images: Float[Array, "B H W 3"]) -> Float[Array, "B _ _ C"]:
-        if self.config.perceptual_network == "vgg":
-            return self.networks.vgg.bind({"params": frozen.vgg})(images)
-        return self.networks.image_encoder.bind({"params": frozen.image_encoder}).first_layer(images)
+    def _perceptual_loss(self, frozen: Frozen, fakes: Sequence[Array], targets: Targets) -> Scalar:
+        perceive: Callable[[Array], Array] = self.networks.vgg.bind({"params": frozen.vgg})
+        if self.config.perceptual_network == "image_encoder":
+            perceive = self.networks.image_encoder.bind({"params": frozen.image_encoder}).first_layer
+        return perceptual.loss(real=list(map(perceive, targets.images)), fake=list(map(perceive, fakes)))
 
     def _enabled(self, terms: Terms) -> Terms:
         """Drops the terms of weight 0, which XLA then never computes."""

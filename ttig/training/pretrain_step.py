@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ttig import ops
+from ttig import ops, sharding
 from ttig.build import Networks
 from ttig.config import Config
 from ttig.losses import damsm
@@ -47,11 +47,12 @@ class Damsm:
             text_encoder = self.networks.text_encoder.bind({"params": text_params}, rngs=rngs)
             text = text_encoder(batch.word_ids, self.config.pretrain.dropout)
             image = self._encode_images(image_params | frozen, batch)
-            terms = damsm.loss(image, text, ops.related(batch.image_id, batch.word_ids), **self.config.damsm)
+            related = ops.related(batch.image_id, batch.word_ids)
+            terms = damsm.loss(image, text, related, self.config.pretrain.damsm_group, **self.config.damsm)
             total = terms["words"] + terms["sentence"]
             return total, {f"damsm/{name}": term for name, term in (terms | {"total": total}).items()}
 
-        params = state.text_encoder.params, state.image_encoder.params
+        params = sharding.gathered((state.text_encoder.params, state.image_encoder.params))
         (text_grads, image_grads), terms = jax.grad(loss, argnums=(0, 1), has_aux=True)(*params)
         return PretrainState(
             step=state.step + 1,
@@ -59,10 +60,11 @@ class Damsm:
             image_encoder=state.image_encoder.update(image_grads, self.image_optimizer),
         ), terms
 
-    def embed(self, state: PretrainState, frozen: Params, batch: Batch) -> tuple[jax.Array, jax.Array]:
-        """The global vectors of the images and of their captions."""
-        text: Text = self.networks.text_encoder.bind({"params": state.text_encoder.params})(batch.word_ids)
-        return self._encode_images(state.image_encoder.params | frozen, batch).overall, text.sentence
+    def embed(self, params: tuple[Params, Params], frozen: Params, batch: Batch) -> tuple[jax.Array, ...]:
+        """The global vectors of the images and of their captions, then the image ids and word ids."""
+        text_params, image_params = params
+        text: Text = self.networks.text_encoder.bind({"params": text_params})(batch.word_ids)
+        return self._encode_images(image_params | frozen, batch).overall, text.sentence, batch.image_id, batch.word_ids
 
     def _encode_images(self, params: Params, batch: Batch) -> ImageFeatures:
         return self.networks.image_encoder.bind({"params": params})(ops.from_pixels(batch.image))

@@ -1,11 +1,15 @@
 """The GAN's training step, and the other pure functions of its state."""
 
+from collections.abc import Callable, Sequence
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
+from jax.sharding import Mesh
 from jaxtyping import Array, PRNGKeyArray, UInt8
 
-from ttig import ops
+from ttig import ops, sharding
 from ttig.build import Networks
 from ttig.config import Config
 from ttig.structs import Batch, Generated, Noise, Params, Scalar, Text
@@ -51,11 +55,12 @@ class Gan:
             return self._report("discriminator", self.objective.discriminator_terms(params, generated, targets))
 
         def generator_loss(outputs: Generated) -> tuple[Scalar, Terms]:
-            terms = self.objective.generator_terms(outputs, discriminators.params, frozen, targets)
+            terms = self.objective.generator_terms(outputs, whole(discriminators.params), frozen, targets)
             return self._report("generator", terms)
 
-        generated, pull_back = jax.vjp(generate, state.generator.params)
-        grads, discriminator_terms = jax.grad(discriminator_loss, has_aux=True)(state.discriminators.params)
+        whole = sharding.gathered
+        generated, pull_back = jax.vjp(self.objective.rematerialised(generate), whole(state.generator.params))
+        grads, discriminator_terms = jax.grad(discriminator_loss, has_aux=True)(whole(state.discriminators.params))
         discriminators = state.discriminators.update(grads, self.discriminator_optimizer)
         output_grads, generator_terms = jax.grad(generator_loss, has_aux=True)(generated)
         generator = state.generator.update(pull_back(output_grads)[0], self.generator_optimizer)
@@ -65,8 +70,18 @@ class Gan:
         ema = state.ema | {"params": optax.incremental_update(generator.params, state.ema["params"], 1 - decay)}
         return GanState(state.step + 1, generator, discriminators, ema), discriminator_terms | generator_terms
 
-    def batch_statistics(self, params: Params, frozen: Frozen, batch: Batch) -> Params:
-        """The BatchNorm statistics of a generator on one batch."""
+    def calibrator(self, mesh: Mesh, frozen: Frozen, batches: Sequence[Batch]) -> Callable[[GanState], GanState]:
+        """Averaged weights have BatchNorm statistics of their own. The function returned measures them on `batches`."""
+        measure = sharding.jit_over(mesh, self._batch_statistics)
+
+        def calibrate(state: GanState) -> GanState:
+            measured = [measure(state.ema["params"], frozen, sharding.put_batch(mesh, batch)) for batch in batches]
+            statistics = jax.tree.map(lambda *values: np.mean(values, axis=0), *jax.device_get(measured))
+            return state._replace(ema=state.ema | {"batch_stats": sharding.put(statistics, sharding.replicated(mesh))})
+
+        return calibrate
+
+    def _batch_statistics(self, params: Params, frozen: Frozen, batch: Batch) -> Params:
         # The batch's first image id tells calibration batches apart, so that each has its own noise.
         key = random_key(self.config, Stream.CALIBRATION, batch.image_id[0])
         _, recorded = self.networks.generator.apply(

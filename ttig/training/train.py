@@ -1,24 +1,27 @@
 """`ttig train`: trains the GAN against frozen encoders."""
 
+import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import numpy as np
 from etils import epath
+from jax.sharding import Mesh
 
-from ttig import build, images, sharding, sheets
+from ttig import build, hosts, images, sharding, sheets
 from ttig import config as configs
 from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Prepared
 from ttig.errors import UserError
-from ttig.storage import folders, pretrained, runs
+from ttig.storage import folders, pretrained, runs, workdirs
 from ttig.storage.encoders import Encoders
 from ttig.structs import Batch
 from ttig.text.vocabulary import Vocabulary
-from ttig.training import finetune, loop, summaries
+from ttig.training import finetune, loop
 from ttig.training.state import Frozen, GanState
 from ttig.training.step import Gan
+from ttig.training.summaries import Summaries
 
 _PREVIEW_ROWS = 8
 
@@ -27,20 +30,25 @@ def train(
     config: configs.Config,
     data_folder: epath.Path,
     encoders_folder: epath.Path,
-    workdir: epath.Path,
+    folder: epath.Path,
     init_from: epath.Path | None = None,
+    profile: bool = False,
 ) -> None:
-    """Runs or resumes training. `init_from` names a run to fine-tune."""
+    """Runs or resumes training in `folder`. `init_from` names a run to fine-tune."""
     settings, mesh = config.train, sharding.make_mesh()
-    sharding.check_batch_size("train.batch_size", settings.batch_size, mesh)
+    sharding.check_batch_size("train.batch_size", settings.batch_size, mesh.size)
     data, encoders = Prepared.open(data_folder), runs.load_encoders(encoders_folder, config)
     _require_vocabulary(data, encoders, encoders_folder)
     classes = list(data.classes) if config.generator.class_labels else []
     if init_from:
-        finetune.check_parent_run(init_from, workdir, config, encoders)
-    frozen = jax.device_put(_frozen_weights(config, encoders), sharding.replicated(mesh))
-    runs.open_workdir(
-        workdir,
+        finetune.check_parent_run(init_from, folder, config, encoders)
+    frozen = sharding.put(_frozen_weights(config, encoders), sharding.replicated(mesh))
+    gan = Gan(config, build.networks(config, encoders.vocabulary.size, len(classes)))
+    rows = sharding.local_rows(mesh, settings.batch_size)
+    pipeline = Pipeline(data, encoders.vocabulary, config, settings.batch_size, settings.max_words, rows)
+
+    with workdirs.claim(
+        folder,
         folders.Kind.RUN,
         config,
         data_folder,
@@ -51,40 +59,45 @@ def train(
         },
         furnish=lambda draft: encoders.save(draft / runs.ENCODERS_FOLDER),
         classes=classes,
-    )
-
-    gan = Gan(config, build.networks(config, encoders.vocabulary.size, len(classes)))
-    pipeline = Pipeline(data, encoders.vocabulary, config, settings.batch_size, settings.max_words)
-    calibration = list(pipeline.batches("train", stop=settings.calibration_batches))
-    (held_out,) = pipeline.batches("val", stop=1)
-    measure, preview = sharding.jit_over(mesh, gan.batch_statistics), sharding.jit_over(mesh, gan.preview)
-
-    with summaries.writing(workdir) as writer:
-
-        def calibrate_and_preview(step: int, state: GanState) -> GanState:
-            """Averaged weights have statistics of their own, which no training batch has measured."""
-            measured = jax.device_get([measure(state.ema["params"], frozen, batch) for batch in calibration])
-            statistics = jax.tree.map(lambda *values: np.mean(values, axis=0), *measured)
-            ema = state.ema | {"batch_stats": jax.device_put(statistics, sharding.replicated(mesh))}
-            sheet = _preview_sheet(held_out, jax.device_get(preview(ema, frozen, held_out)), encoders.vocabulary)
-            images.write(workdir / "previews" / f"{step:08d}.png", sheet)
-            writer.write_images(step, {"preview": sheet[None]})
-            return state._replace(ema=ema)
-
+    ) as workdir:
+        summaries = Summaries(folder)
         job = loop.Job(
             name="train",
             initial_state=gan.initial_state,
             warm_start=functools.partial(finetune.start_gan, init_from, classes) if init_from else None,
+            shard_state=config.memory.shard_state,
             step=gan.step,
             frozen=frozen,
             batches=functools.partial(pipeline.batches, "train"),
-            log=writer.write_scalars,
-            before_checkpoint=calibrate_and_preview,
+            log=summaries.scalars,
+            review=_previewer(gan, frozen, mesh, pipeline, folder, summaries),
+            complete=gan.calibrator(mesh, frozen, list(pipeline.batches("train", stop=settings.calibration_batches))),
         )
         schedule = loop.Schedule(
-            settings.steps, settings.log_every, settings.checkpoint_every, settings.keep_checkpoints
+            settings.steps,
+            settings.log_every,
+            settings.checkpoint_every,
+            settings.keep_checkpoints,
+            settings.keep_every,
+            profile,
         )
         loop.run(job, schedule, mesh, workdir)
+
+
+def _previewer(
+    gan: Gan, frozen: Frozen, mesh: Mesh, pipeline: Pipeline, folder: epath.Path, summaries: Summaries
+) -> Callable[[int, GanState], None]:
+    count = _PREVIEW_ROWS + -_PREVIEW_ROWS % mesh.size
+    (held_out,) = dataclasses.replace(pipeline, batch_size=count, rows=None).batches("val", stop=1)
+    paint = sharding.jit_over(mesh, gan.preview)
+
+    def preview(step: int, state: GanState) -> None:
+        stages = jax.device_get(paint(state.ema, frozen, sharding.put(held_out, sharding.along_batch(mesh))))
+        sheet = _preview_sheet(held_out, stages, pipeline.vocabulary)
+        hosts.on_lead(lambda: images.write(folder / "previews" / f"{step:08d}.png", sheet))
+        summaries.picture(step, "preview", sheet)
+
+    return preview
 
 
 def _require_vocabulary(data: Prepared, encoders: Encoders, folder: epath.Path) -> None:
@@ -112,6 +125,6 @@ def _preview_sheet(batch: Batch, stages: Sequence[np.ndarray], vocabulary: Vocab
             *(sheets.Cell(stage[row]) for stage in stages[:-1]),
             sheets.Cell(stages[-1][row], vocabulary.spell(np.asarray(batch.word_ids[row]))),
         ]
-        for row in range(min(_PREVIEW_ROWS, len(batch.image)))
+        for row in range(_PREVIEW_ROWS)
     ]
     return sheets.draw(["held-out photo", "mask", *(f"{stage.shape[1]} px" for stage in stages)], rows)

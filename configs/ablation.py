@@ -1,0 +1,50 @@
+"""The paper's baselines and ablations, at the size `coco` or `toy`: --config ablation:SIZE,VARIANT.
+
+    ttig pretrain --config ablation:toy,no_pos --data DATA --workdir ENCODERS
+    ttig train --config ablation:toy,no_pos --data DATA --encoders ENCODERS --workdir RUN
+
+Variants that agree on the POS filter can share their encoders. docs/ablations.md has the toy scores.
+"""
+
+from ttig import UserError, config
+
+_CONTROLGAN_SEG = {
+    "text.pos_filter": False,
+    "loss.patch": 0.0,
+    "loss.structure": 0.0,
+    "generator.mask_fusion": "concatenation",
+}
+VARIANTS = {
+    "full": {},
+    "no_pos": {"text.pos_filter": False},  # `ttig evaluate --filter-captions` makes it the paper's "w/o POS*".
+    "concat": {"generator.mask_fusion": "concatenation"},
+    "no_refined": {"loss.patch": 0.0},
+    "no_structure": {"loss.structure": 0.0},
+    "controlgan_seg": _CONTROLGAN_SEG,
+    "attngan_seg": _CONTROLGAN_SEG
+    | {
+        "generator.channel_attention": False,
+        "loss.word_level": 0.0,
+        "loss.perceptual": 0.0,
+        "discriminator.sees_mask": True,  # Nothing else would tie the generator to it.
+    },
+}
+
+
+def get_config(choice: str = "") -> config.Config:
+    size, _, variant = choice.partition(",")
+    if size not in ("coco", "toy") or variant not in VARIANTS:
+        raise UserError(f"Write --config ablation:SIZE,VARIANT, with coco or toy, and one of {', '.join(VARIANTS)}.")
+    settings = _papers_recipe_at_toy_size() if size == "toy" else config.defaults()
+    settings.update_from_flattened_dict(VARIANTS[variant])
+    return settings
+
+
+def _papers_recipe_at_toy_size() -> config.Config:
+    """`toy` leans on the perceptual loss so far that it would hide what the other terms do."""
+    settings = config.load("toy")
+    settings.discriminator.update(norm="batch", sees_mask=False)
+    settings.loss.update(perceptual=30.0, damsm=0.5, kl=1.0)
+    settings.pretrain.max_words = settings.train.max_words = 12  # Room for whole captions.
+    settings.train.update(steps=800, checkpoint_every=400, generator_learning_rate=4e-3)
+    return settings

@@ -1,0 +1,71 @@
+"""Our own path handling, on a stand-in bucket. Orbax and TensorFlow's summary writer have their own drivers."""
+
+import contextlib
+import os
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from etils import epath
+from etils.epath import backend, gpath
+from PIL import Image
+
+import ttig
+from tests.support import TINY_FLAGS, ttig_command
+from ttig import config
+from ttig.storage import checkpoints, pretrained
+from ttig.training import summaries
+
+BUCKET = "az://bucket"
+
+
+@pytest.fixture
+def bucket(tmp_path, monkeypatch):
+    """Serves BUCKET from a folder. Anything that bypasses epath misses it, and it cannot rename."""
+    root = tmp_path / "bucket"
+    root.mkdir()
+
+    def local(path):
+        return os.fspath(path).replace(BUCKET, str(root))
+
+    class StandIn:
+        def __getattr__(self, name):
+            assert name not in ("rename", "replace")
+            return lambda *args, **kwargs: getattr(backend.os_backend, name)(*map(local, args), **kwargs)
+
+    stand_in, folder, writer = StandIn(), checkpoints._folder, summaries.metric_writers.SummaryWriter
+    monkeypatch.setattr(gpath, "_is_tf_installed", lambda: False)
+    monkeypatch.setattr(gpath, "_GCS_BACKENDS", {stand_in})
+    monkeypatch.setitem(gpath._PREFIX_TO_BACKEND, "az", stand_in)
+    monkeypatch.setattr(checkpoints, "_folder", lambda workdir: epath.Path(local(folder(workdir))))
+    monkeypatch.setattr(summaries.metric_writers, "SummaryWriter", lambda path: writer(local(path)))
+    (tmp_path / "cwd").mkdir()
+    with contextlib.chdir(tmp_path / "cwd"):
+        yield root
+    assert not list((tmp_path / "cwd").iterdir())
+
+
+def test_every_command_works_in_a_bucket(bucket, trained):
+    data, encoders, run, model = (f"{BUCKET}/{name}" for name in ("data", "encoders", "run", "model"))
+    ttig_command("prepare", "toy", "--out", data, "--train-scenes", 200, "--val-scenes", 12)
+    ttig_command("inspect", data, *TINY_FLAGS)
+    ttig_command("pretrain", "--data", data, "--workdir", encoders, *TINY_FLAGS)
+    ttig_command("train", "--data", data, "--encoders", encoders, "--workdir", run, "--profile", *TINY_FLAGS)
+    ttig_command("export", "--workdir", run, "--out", model)
+    Image.new("1", (9, 9), 1).save(bucket / "mask.png")
+    ttig_command("sample", "--model", model, "--mask", f"{BUCKET}/mask.png", "--caption", "kite", "--out", f"{run}.png")
+    expected = ttig.load(trained / "model").generate(bucket / "mask.png", "kite")
+    np.testing.assert_array_equal(Image.open(bucket / "run.png"), expected)
+    assert (bucket / "run/checkpoints/4").is_dir()
+    assert list(bucket.glob("run/summaries/plugins/profile/*/*"))
+
+
+def test_staged_weights_equal_their_source(bucket, tmp_path):
+    rng = np.random.default_rng(0)
+    vgg = {f"features.{n}.{part}": rng.random((2, 3, 4, 5)) for n in (0, 2, 5, 7, 10) for part in ("weight", "bias")}
+    source = vgg | {"Mixed_7c.branch_pool.conv.weight": rng.random(1)}
+    safetensors.numpy.save_file(source, tmp_path / "model.safetensors")
+    sources = [f"--config.pretrained.{network}={tmp_path}" for network in config.defaults().pretrained]
+    ttig_command("stage", "--out", f"{BUCKET}/weights", *sources)
+    np.testing.assert_equal(pretrained.vgg(f"{BUCKET}/weights/vgg"), pretrained.vgg(str(tmp_path)))
+    assert len(safetensors.numpy.load_file(bucket / "weights/vgg/model.safetensors")) == 8

@@ -1,0 +1,106 @@
+"""Claims the workdir of `pretrain` or `train`: it is created or checked for resuming, and has one trainer."""
+
+import contextlib
+import dataclasses
+import fcntl
+import os
+import socket
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from etils import epath
+
+from ttig import config as configs
+from ttig import hosts
+from ttig.errors import Diverged, UserError
+from ttig.storage import buckets, folders
+
+_FIXED_SECTIONS = {
+    folders.Kind.ENCODERS: ("seed", *configs.ENCODER_SECTIONS),
+    folders.Kind.RUN: ("seed", *configs.ENCODER_SECTIONS, *configs.GAN_SECTIONS),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Workdir:
+    folder: epath.Path
+    kind: folders.Kind
+    trainer: str  # Who holds it.
+
+    def check(self) -> None:
+        """Stops a trainer that another has replaced. A bucket has no locks, so there the newer one wins."""
+        holder = hosts.on_lead(lambda: folders.read_manifest(self.folder, self.kind)["trainer"])
+        if holder != self.trainer:
+            raise UserError(f"Another trainer, {holder}, has taken over {self.folder}. This one stops without saving.")
+
+
+@contextlib.contextmanager
+def claim(
+    folder: epath.Path,
+    kind: folders.Kind,
+    config: configs.Config,
+    data: epath.Path,
+    fingerprints: Mapping[str, str | None],
+    furnish: Callable[[epath.Path], None],
+    **details: Any,
+) -> Iterator[Workdir]:
+    """Creates the workdir with the files that `furnish` writes, or checks that it can be resumed.
+
+    `fingerprints` identify the folders that the run reads, by flag. `details` go into the manifest.
+    """
+    trainer = hosts.on_lead(lambda: f"process {os.getpid()} on {socket.gethostname()} ({uuid.uuid4().hex[:8]})")
+    manifest = {"config": config.to_dict(), "data": str(buckets.absolute(data)), "fingerprints": fingerprints}
+    manifest |= {"trainer": trainer, **details}
+
+    def take() -> None:
+        if not folders.is_ours(folder):
+            with folders.creating(folder) as draft:
+                furnish(draft)
+                folders.write_manifest(draft, kind, **manifest)
+        before = folders.read_manifest(folder, kind)
+        if not buckets.is_remote(folder):
+            held.enter_context(_lock(folder, before["trainer"]))
+        _require_resumable(folder, kind, before, config, fingerprints)
+        folders.write_manifest(folder, kind, **manifest)
+
+    with contextlib.ExitStack() as held:
+        hosts.on_lead(take)
+        try:
+            yield Workdir(folder, kind, trainer)
+        except Diverged:
+            hosts.on_lead(lambda: folders.write_manifest(folder, kind, **manifest, diverged=True))  # For a watcher.
+            raise
+
+
+@contextlib.contextmanager
+def _lock(folder: epath.Path, holder: str) -> Iterator[None]:
+    """The kernel releases it when its process dies, however that happens."""
+    with open(folder / ".lock", "a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(
+                f"{folder} is in use by another trainer, {holder}. Stop it, or name a new --workdir."
+            ) from None
+        except OSError:
+            pass  # Some cluster filesystems have no locks either. `Workdir.check` covers those.
+        yield
+
+
+def _require_resumable(
+    folder: epath.Path,
+    kind: folders.Kind,
+    before: Mapping[str, Any],
+    config: configs.Config,
+    fingerprints: Mapping[str, str | None],
+) -> None:
+    old_config = configs.from_dict(before["config"])
+    conflicts = configs.differences(old_config, config, _FIXED_SECTIONS[kind])
+    for name, now in fingerprints.items():
+        if (then := before["fingerprints"][name]) != now:
+            conflicts.append(f"--{name} was ({then or 'not given'}) and is now ({now or 'not given'})")
+    if conflicts:
+        raise UserError(f"Cannot resume {folder}: {'; '.join(conflicts)}. Undo that, or name a new --workdir.")
+    for change in configs.differences(old_config, config, list(config)):
+        print(f"{kind}: {change}.")
