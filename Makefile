@@ -31,7 +31,7 @@ test-quickstart: install
 # PyTorch takes several gigabytes, so whatever needs it has an environment of its own.
 .venv-torch/.torch:
 	$(MAKE) install VENV=.venv-torch
-	.venv-torch/bin/pip install --quiet torch==2.14.1 torchvision==0.29.1
+	.venv-torch/bin/pip install --quiet torch==2.14.1 torchvision==0.29.1 torch-fidelity==0.4.0
 	touch $@
 
 test-oracles: .venv-torch/.torch

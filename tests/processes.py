@@ -16,7 +16,9 @@ from ttig import hosts
 from ttig.cli.main import main
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["ttig.training.train", "ttig.training.pretrain", "tensorflow_datasets.public_api"])
+_CONTEXT.set_forkserver_preload(
+    ["ttig.training.train", "ttig.training.pretrain", "ttig.evaluation.evaluate", "tensorflow_datasets.public_api"]
+)
 
 
 def _main(commands, log, devices, largest_file):

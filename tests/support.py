@@ -33,6 +33,7 @@ TINY = {
     "train.max_words": 5,
     "train.checkpoint_every": 2,
     "train.calibration_batches": 2,
+    "evaluate.segmenter_steps": 20,
 }
 
 
@@ -51,8 +52,8 @@ def ttig_command(*args, status=0):
     assert main([str(arg) for arg in args]) == status
 
 
-def weights(run, *path):
-    return checkpoints.read_parts(epath.Path(run), [path])[1][0]
+def weights(run, *path, step=None):
+    return checkpoints.read_parts(epath.Path(run), [path], step)[1][0]
 
 
 def logged(workdir):

@@ -79,3 +79,17 @@ def test_a_users_file_loads_and_its_typos_are_named(tmp_path):
 def test_a_batch_must_split_over_the_devices():
     with pytest.raises(UserError, match=r"does not split over 4 devices.*batch_size=8"):
         sharding.check_batch_size("train.batch_size", 6, 4)
+
+
+@pytest.mark.parametrize("size", ["coco", "toy"])
+def test_each_ablation_differs_from_the_papers_recipe_in_one_setting(size):
+    full = config.load(f"ablation:{size},full")
+    assert (full.name, full.discriminator.norm, full.discriminator.sees_mask) == (
+        f"ablation:{size},full",
+        "batch",
+        False,
+    )
+    for variant in ("no_pos", "concat", "no_refined", "no_structure"):
+        assert len(config.differences(full, config.load(f"ablation:{size},{variant}"), set(full) - {"name"})) == 1
+    with pytest.raises(UserError, match="attngan_seg"):
+        config.load(f"ablation:{size}")

@@ -76,7 +76,7 @@ def defaults() -> Config:
                 "damsm": 50.0,
                 "kl": 1.0,
             },
-            # Each is a Hugging Face repository, or a folder that holds its model.safetensors.
+            # Each is a Hugging Face repository, a folder that holds its model.safetensors, or a .pth file.
             "pretrained": {"inception": "timm/inception_v3.tv_in1k", "vgg": "timm/vgg16.tv_in1k"},
             "adam": {"beta1": 0.5, "beta2": 0.999},
             "pretrain": {

@@ -3,12 +3,12 @@
 import numbers
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from etils import epath
-from jaxtyping import Array, Int, UInt8, UInt32
+from jaxtyping import Array, Float, Int, UInt8, UInt32
 from PIL import Image
 
 from ttig import build, masks, ops, sharding
@@ -16,6 +16,14 @@ from ttig.errors import UserError
 from ttig.storage.exported import Exported
 from ttig.structs import Params
 from ttig.text.vocabulary import Fate, Reading
+
+
+class Trace(NamedTuple):
+    """How one image came about."""
+
+    stages: list[UInt8[np.ndarray, "_ _ 3"]]  # Coarse to fine.
+    attention: list[tuple[str, Float[np.ndarray, "_ _"]]]  # Each kept word's share of the last stage's attention.
+    first_features: Float[np.ndarray, "_ _ C"]  # What the first stage passes on.
 
 
 class Model:
@@ -26,10 +34,11 @@ class Model:
         self.size: int = self.config.generator.image_size
         self.classes = exported.classes
         self.vocabulary = exported.vocabulary
-        self._tagger = exported.tagger
+        self.tagger = exported.tagger
         self._weights = jax.device_put((exported.text_encoder, exported.generator))
         self._networks = build.networks(self.config, self.vocabulary.size, len(self.classes))
-        self._sample = sharding.jit(self._sample_one)
+        self._sample = sharding.jit(lambda *inputs: self._run(*inputs)[0][-1])
+        self._trace = sharding.jit(self._run)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
@@ -39,7 +48,7 @@ class Model:
         """Which words the model gets, and which are filtered, unknown or cut off."""
         if not isinstance(caption, str):
             raise UserError(f"A caption is a string, not {type(caption).__name__}.")
-        tagged = self._tagger.tag(caption)
+        tagged = self.tagger.tag(caption)
         return self.vocabulary.read(tagged, self.config.train.max_words, self.config.text.pos_filter)
 
     def read_mask(self, mask: masks.Mask, background: str | None = None) -> UInt8[np.ndarray, "H W"]:
@@ -79,8 +88,24 @@ class Model:
             [_checked_seed(item) for item in given["seeds"] or [seed]],
         )
         # One program for one item: any batch size runs without recompiling, and rounds as the single call.
-        pictures = [self._sample(self._weights, *(column[i % len(column)] for column in columns)) for i in range(count)]
+        items = ([column[index % len(column)] for column in columns] for index in range(count))
+        pictures = [self._sample(self._weights, *item) for item in items]
         return np.stack(pictures) if lengths else np.array(pictures[0])
+
+    def trace(
+        self,
+        mask: masks.Mask,
+        caption: str,
+        seed: int = 0,
+        *,
+        background: str | None = None,
+        graft: Float[np.ndarray, "_ _ C"] | None = None,
+    ) -> Trace:
+        """Like `generate` for one image, but shows the work. `graft` replaces the first stage's features."""
+        inputs = self.read_mask(mask, background), self._word_ids(caption), _checked_seed(seed)
+        stages, attention, first_features = jax.device_get(self._trace(self._weights, *inputs, graft))
+        words = self.read_caption(caption).having(Fate.KEPT)
+        return Trace(stages, list(zip(words, attention, strict=False)), first_features)
 
     def _word_ids(self, caption: Any) -> Int[np.ndarray, " T"]:
         reading = self.read_caption(caption)
@@ -91,18 +116,24 @@ class Model:
             )
         return reading.word_ids
 
-    def _sample_one(
+    def _run(
         self,
         weights: tuple[Params, Params],
         segmentation: UInt8[Array, "H W"],
         word_ids: Int[Array, " T"],
         seed: UInt32[Array, ""],
-    ) -> UInt8[Array, "H W 3"]:
+        graft: Array | None = None,
+    ) -> tuple[list[Array], list[Array], Array]:
+        """Each stage's image, each word's attention map, and the first stage's features."""
         text_encoder, generator = weights
         text = self._networks.text_encoder.bind({"params": text_encoder})(word_ids[None])
         noise = self._networks.generator.draw_noise(jax.random.key(seed), 1)
-        generated = self._networks.generator.bind(generator)(segmentation[None], text, noise)
-        return ops.to_pixels(generated.images[-1][0])
+        inputs = segmentation[None], text, noise, None if graft is None else graft[None]
+        generated, recorded = self._networks.generator.apply(generator, *inputs, mutable="intermediates")
+        seen, stages = recorded["intermediates"], [ops.to_pixels(images[0]) for images in generated.images]
+        last = seen.get(f"stage{len(stages)}")  # The first stage has no attention.
+        attention = list(last["spatial_attention"]["weights"][0][0].transpose(2, 0, 1)) if last else []
+        return stages, attention, seen["first_features"][0][0].astype(np.float32)
 
 
 def _list(value: Any) -> list[Any] | None:

@@ -45,6 +45,10 @@ def shrink(x: Float[Array, "B H H C"], size: int) -> Float[Array, "B size size C
     return x.reshape(batch, size, factor, size, factor, channels).mean(axis=(2, 4))
 
 
+def resize(images: Float[Array, "B H H C"], size: int) -> Float[Array, "B size size C"]:
+    return jax.image.resize(images, (len(images), size, size, images.shape[-1]), "bilinear")
+
+
 def from_pixels(pixels: UInt8[Array, "..."]) -> Float[Array, "..."]:
     """[0, 255] -> [-1, 1]."""
     return pixels.astype(jnp.float32) / 127.5 - 1

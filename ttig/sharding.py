@@ -63,14 +63,15 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
     return jax.jit(function, compiler_options=quick if jax.default_backend() == "cpu" else None, **options)
 
 
-def jit_over(mesh: AnyMesh, function: Callable[..., Any]) -> Any:
-    """Compiles `function(weights, frozen, batch)` for the mesh. Every host gets the whole result."""
+def jit_over(mesh: AnyMesh, function: Callable[..., Any], split: bool = False) -> Any:
+    """Compiles `function(weights, frozen, batch)` for the mesh. Unless `split`, every host gets the whole result."""
 
     def with_whole_weights(weights: Any, frozen: Any, batch: Any) -> Any:
         return function(gathered(weights), frozen, batch)
 
     inputs = None, replicated(mesh), along_batch(mesh)
-    return jit(_on(mesh, with_whole_weights), in_shardings=inputs, out_shardings=replicated(mesh))
+    outputs = along_batch(mesh) if split else replicated(mesh)
+    return jit(_on(mesh, with_whole_weights), in_shardings=inputs, out_shardings=outputs)
 
 
 def jit_step(mesh: AnyMesh, step: Callable[..., Any], layout: Any) -> Any:

@@ -38,7 +38,8 @@ def test_inception(size):
     for name in ("Mixed_6e", "avgpool"):
         getattr(network, name).register_forward_hook(lambda _, __, out, name=name: seen.update({name: out}))
     network(torch.nn.functional.interpolate(torch.tensor(IMAGES).movedim(-1, 1), size, mode="bilinear"))
-    grid, pooled = jax.jit(Inception(size).apply)({"params": pretrained.inception(SOURCES.inception)}, IMAGES)
+    params = pretrained.inception(pretrained.read(SOURCES.inception, "inception"))
+    grid, pooled = jax.jit(Inception(size).apply)({"params": params}, IMAGES)
     assert_matches(grid, seen["Mixed_6e"])
     assert_matches(pooled, seen["avgpool"].flatten(1))
 
@@ -49,7 +50,7 @@ def test_vgg():
     network.load_state_dict({key: weights[f"features.{key}"] for key in network.state_dict()})
     preset = torchvision.models.VGG16_Weights.IMAGENET1K_V1.transforms()
     x = torchvision.transforms.Normalize(preset.mean, preset.std)(torch.tensor(IMAGES).movedim(-1, 1) / 2 + 0.5)
-    assert_matches(Vgg().apply({"params": pretrained.vgg(SOURCES.vgg)}, IMAGES), network(x))
+    assert_matches(Vgg().apply({"params": pretrained.vgg(pretrained.read(SOURCES.vgg, "vgg"))}, IMAGES), network(x))
 
 
 def test_bilstm():

@@ -51,7 +51,9 @@ def test_every_command_works_in_a_bucket(bucket, trained):
     ttig_command("inspect", data, *TINY_FLAGS)
     ttig_command("pretrain", "--data", data, "--workdir", encoders, *TINY_FLAGS)
     ttig_command("train", "--data", data, "--encoders", encoders, "--workdir", run, "--profile", *TINY_FLAGS)
-    ttig_command("export", "--workdir", run, "--out", model)
+    ttig_command("evaluate", "--workdir", run, "--inception", "none", "--cache", f"{BUCKET}/cache")
+    ttig_command("compare", run)
+    ttig_command("export", "--workdir", run, "--step", "best", "--out", model)
     Image.new("1", (9, 9), 1).save(bucket / "mask.png")
     ttig_command("sample", "--model", model, "--mask", f"{BUCKET}/mask.png", "--caption", "kite", "--out", f"{run}.png")
     expected = ttig.load(trained / "model").generate(bucket / "mask.png", "kite")
@@ -67,5 +69,5 @@ def test_staged_weights_equal_their_source(bucket, tmp_path):
     safetensors.numpy.save_file(source, tmp_path / "model.safetensors")
     sources = [f"--config.pretrained.{network}={tmp_path}" for network in config.defaults().pretrained]
     ttig_command("stage", "--out", f"{BUCKET}/weights", *sources)
-    np.testing.assert_equal(pretrained.vgg(f"{BUCKET}/weights/vgg"), pretrained.vgg(str(tmp_path)))
+    np.testing.assert_equal(pretrained.read(f"{BUCKET}/weights/vgg", "vgg"), pretrained.read(str(tmp_path), "vgg"))
     assert len(safetensors.numpy.load_file(bucket / "weights/vgg/model.safetensors")) == 8

@@ -19,15 +19,15 @@ def test_inception_loads_from_a_folder_with_batch_norm_folded_in(tmp_path):
             for part, value in {"weight": 6, "bias": 1, "running_mean": 5, "running_var": 4 - 1e-3}.items():
                 tensors[f"{layer}.bn.{part}"] = np.full(outputs, value, np.float32)
     safetensors.numpy.save_file(tensors, tmp_path / "model.safetensors")
-    params = pretrained.inception(str(tmp_path))
+    params = pretrained.inception(pretrained.read(str(tmp_path), "inception"))
     assert jax.tree.map(np.shape, params) == jax.tree.map(np.shape, shapes)
     np.testing.assert_allclose(params["Mixed_6e"]["branch7x7_2"]["kernel"], 6 / 2, rtol=1e-5)
     np.testing.assert_allclose(params["Mixed_6e"]["branch7x7_2"]["bias"], 1 - 5 * 6 / 2, rtol=1e-5)
     with pytest.raises(UserError, match="does not hold vgg weights"):
-        pretrained.vgg(str(tmp_path))
+        pretrained.read(str(tmp_path), "vgg")
 
 
 def test_a_folder_without_weights_names_the_setting(tmp_path):
     for source in (tmp_path, tmp_path / "missing"):
         with pytest.raises(UserError, match=r"--config\.pretrained\.vgg"):
-            pretrained.vgg(str(source))
+            pretrained.read(str(source), "vgg")

@@ -64,6 +64,13 @@ def start_jax(args: argparse.Namespace, catch_sigterm: bool = False) -> None:
     hosts.cache_compilations()
 
 
+def add_step(parser: "argparse._ActionsContainer") -> None:
+    def step(text: str) -> int | str:
+        return text if text == "best" else positive(text)
+
+    parser.add_argument("--step", type=step, help="a number, or best, as `ttig evaluate` found (default: the latest)")
+
+
 def add_background(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--background", help="for an ambiguous mask, the values that are background: 0,255 or 91-255 or '#000000'"
@@ -83,6 +90,12 @@ def path(text: str) -> "epath.Path":
     from etils import epath
 
     return epath.Path(text).expanduser()
+
+
+def seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**31:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to {2**31 - 1}")
+    return int(text)
 
 
 def positive(text: str) -> int:

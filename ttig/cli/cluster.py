@@ -12,6 +12,7 @@ TRAINING_MODULES = (
     "array_record",
     "clu",
     "huggingface_hub",
+    "matplotlib",
     "pycocotools",
     "tensorflow",
     "tensorflow_datasets",

@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 
-from ttig.cli import cluster, data, quickstart, sampling, training
+from ttig.cli import cluster, data, evaluation, quickstart, sampling, training
 from ttig.errors import Preempted, UserError
 
 
@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "ttig", description="Paint a mask, type a caption, get an image that follows both."
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (quickstart, data, training, sampling, cluster):
+    for module in (quickstart, data, training, evaluation, sampling, cluster):
         module.add_commands(commands)
     args, overrides = parser.parse_known_args(argv)
     if overrides and "config" not in args:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ttig.cli.arguments import Commands, add_command, add_config, add_hosts, add_path, start_jax
+from ttig.cli.arguments import Commands, add_command, add_config, add_hosts, add_path, add_step, start_jax
 
 
 def add_commands(commands: Commands) -> None:
@@ -25,7 +25,7 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "export", export, "ttig export --workdir RUN --out MODEL")
     add_path(parser, "--workdir", "the workdir of `ttig train`")
     add_path(parser, "--out", "a new folder for the model")
-    parser.add_argument("--step", type=int, help="which checkpoint (default: the latest)")
+    add_step(parser)
 
 
 def _add_run_options(parser: argparse.ArgumentParser) -> None:

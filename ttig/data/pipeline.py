@@ -40,14 +40,15 @@ class Pipeline:
     max_words: int
     rows: np.ndarray | None = None  # The slots of each batch that this host reads. By default, all.
 
-    def batches(self, split: str, start: int = 0, stop: int | None = None) -> Iterator[Batch]:
+    def batches(self, split: str, start: int = 0, stop: int | None = None, augment: bool = True) -> Iterator[Batch]:
         """The batches of steps `start` up to `stop`, or for ever."""
+        augment &= split == "train"
         records, size = self.data.records(split), self.config.generator.image_size
         rows = np.arange(self.batch_size) if self.rows is None else self.rows
 
         # Not Dataset.from_generator: it retunes the whole process's malloc, which slows the training step.
         def plan(step: tf.Tensor) -> _Plan:
-            columns = tf.numpy_function(lambda s: self._plan(records, int(s), rows, split == "train"), [step], _TYPES)
+            columns = tf.numpy_function(lambda s: self._plan(records, int(s), rows, augment), [step], _TYPES)
             return _Plan(*(tf.ensure_shape(x, (len(rows), *shape)) for x, shape in zip(columns, shapes, strict=True)))
 
         shapes = _Plan(image=(), segmentation=(), window=(4,), flip=(), word_ids=(self.max_words,), image_id=())
@@ -63,6 +64,13 @@ class Pipeline:
             .as_numpy_iterator()
         )
 
+    def captions(self, split: str, count: int) -> Iterator[tuple[int, str]]:
+        """The image id and the caption, as typed, of each of the first examples."""
+        records = self.data.records(split)
+        picks = order.picks(self.config.seed, 0, count, len(records))
+        for index, turn in zip(picks.example.tolist(), picks.caption, strict=True):
+            yield index, Example.parse(records[index]).caption(turn)[0]
+
     def _plan(self, records: Any, step: int, rows: np.ndarray, augment: bool) -> _Plan:
         whole = order.picks(self.config.seed, step, self.batch_size, len(records))
         picks = order.Picks(*(column[rows] for column in whole))
@@ -71,10 +79,8 @@ class Pipeline:
         shapes = np.array([(example.height, example.width) for example in examples])
         side = np.maximum(np.rint(shapes.min(axis=1, keepdims=True) / self.config.data.zoom), 1)
         corner = np.floor(chance[:, :2] * (shapes - side + 1))
-        captions = [
-            each.captions[turn % len(each.captions)] for each, turn in zip(examples, picks.caption, strict=True)
-        ]
-        readings = [self.vocabulary.read(tagged, self.max_words, self.config.text.pos_filter) for _, tagged in captions]
+        captions = [example.caption(turn)[1] for example, turn in zip(examples, picks.caption, strict=True)]
+        readings = [self.vocabulary.read(tagged, self.max_words, self.config.text.pos_filter) for tagged in captions]
         return _Plan(
             image=np.array([example.image for example in examples], object),
             segmentation=np.array([example.segmentation for example in examples], object),

@@ -45,6 +45,9 @@ class Example(NamedTuple):
     segmentation: bytes  # PNG.
     captions: Sequence[tuple[str, Tagged]]
 
+    def caption(self, turn: int) -> tuple[str, Tagged]:
+        return self.captions[turn % len(self.captions)]
+
     def serialize(self) -> bytes:
         captions = [
             {"text": text, "tokens": " ".join(tokens), "keep": "".join("01"[kept] for kept in keep)}

@@ -6,14 +6,21 @@ from jaxtyping import Bool, Float
 DISTRACTORS = 99
 
 
-def retrieval_rate(scores: Float[np.ndarray, "N N"], related: Bool[np.ndarray, "N N"]) -> float:
-    """The share of images (rows) whose own caption (the diagonal) beats 99 unrelated ones.
+def hit_chances(
+    own: Float[np.ndarray, " N"], others: Float[np.ndarray, "N M"], related: Bool[np.ndarray, "N M"]
+) -> Float[np.ndarray, " N"]:
+    """For each image, the chance that its own caption's score beats 99 unrelated ones of the others.
 
     This is the exact expectation over all draws of the 99, so it needs no seed. With fewer unrelated
     captions than that, all of them compete. A tie is a miss.
     """
     candidates = np.sum(~related, axis=1, keepdims=True)
-    beaten = np.sum(~related & (scores < np.diagonal(scores)[:, None]), axis=1, keepdims=True)
+    beaten = np.sum(~related & (others < own[:, None]), axis=1, keepdims=True)
     drawn = np.arange(DISTRACTORS)
     draw_is_beaten = np.maximum(beaten - drawn, 0) / np.maximum(candidates - drawn, 1)
-    return float(np.prod(draw_is_beaten, axis=1, where=drawn < candidates).mean())
+    return np.prod(draw_is_beaten, axis=1, where=drawn < candidates)
+
+
+def retrieval_rate(scores: Float[np.ndarray, "N N"], related: Bool[np.ndarray, "N N"]) -> float:
+    """The mean of `hit_chances`, with images as rows and their own captions on the diagonal."""
+    return float(hit_chances(np.diagonal(scores), scores, related).mean())

@@ -1,5 +1,8 @@
 """Inception-v3 with torchvision's layer names. It is always frozen, so BatchNorm is folded into the weights."""
 
+import functools
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -7,6 +10,8 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from ttig.models.layers import Conv
+
+_Pool = Callable[..., Array]
 
 _ROW7, _COLUMN7, _ROW3, _COLUMN3 = (1, 7), (7, 1), (1, 3), (3, 1)
 
@@ -29,12 +34,13 @@ def _max_pool(x: Array) -> Array:
     return nn.max_pool(x, (3, 3), strides=(2, 2))
 
 
-def _pool_branch(x: Array, features: int) -> Array:
-    return _unit(nn.avg_pool(x, (3, 3), padding="SAME"), "branch_pool", features)
+def _pool_branch(x: Array, features: int, pool: _Pool) -> Array:
+    return _unit(pool(x, (3, 3), padding="SAME"), "branch_pool", features)
 
 
 class _BlockA(nn.Module):
     pool_width: int
+    pool: _Pool
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
@@ -42,7 +48,7 @@ class _BlockA(nn.Module):
             _unit(x, "branch1x1", 64),
             _chain(x, "branch5x5", (48, (1, 1)), (64, (5, 5))),
             _chain(x, "branch3x3dbl", (64, (1, 1)), (96, (3, 3)), (96, (3, 3))),
-            _pool_branch(x, self.pool_width),
+            _pool_branch(x, self.pool_width, self.pool),
         ]
         return jnp.concatenate(branches, axis=-1)
 
@@ -57,6 +63,7 @@ class _BlockB(nn.Module):
 
 class _BlockC(nn.Module):
     width: int
+    pool: _Pool
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
@@ -65,7 +72,7 @@ class _BlockC(nn.Module):
             _unit(x, "branch1x1", 192),
             _chain(x, "branch7x7", (w, (1, 1)), (w, _ROW7), (192, _COLUMN7)),
             _chain(x, "branch7x7dbl", (w, (1, 1)), (w, _COLUMN7), (w, _ROW7), (w, _COLUMN7), (192, _ROW7)),
-            _pool_branch(x, 192),
+            _pool_branch(x, 192, self.pool),
         ]
         return jnp.concatenate(branches, axis=-1)
 
@@ -83,6 +90,8 @@ class _BlockD(nn.Module):
 
 
 class _BlockE(nn.Module):
+    pool: _Pool
+
     @nn.compact
     def __call__(self, x: Array) -> Array:
         single = _unit(x, "branch3x3_1", 384)
@@ -93,7 +102,7 @@ class _BlockE(nn.Module):
             _unit(single, "branch3x3_2b", 384, _COLUMN3),
             _unit(double, "branch3x3dbl_3a", 384, _ROW3),
             _unit(double, "branch3x3dbl_3b", 384, _COLUMN3),
-            _pool_branch(x, 192),
+            _pool_branch(x, 192, self.pool),
         ]
         return jnp.concatenate(branches, axis=-1)
 
@@ -103,6 +112,7 @@ class Inception(nn.Module):
 
     input_size: int = 299
     dtype: DTypeLike = jnp.float32
+    of_2015: bool = False  # The TensorFlow graph behind most published scores, which pools differently.
 
     def setup(self) -> None:
         self.Conv2d_1a_3x3 = Conv(32, stride=2, padded=False, use_bias=True)
@@ -112,18 +122,20 @@ class Inception(nn.Module):
 
     @nn.compact
     def __call__(self, images: Float[Array, "B H W 3"]) -> tuple[Float[Array, "B _ _ 768"], Float[Array, "B 2048"]]:
+        pool = functools.partial(nn.avg_pool, count_include_pad=not self.of_2015)
         shape = (images.shape[0], self.input_size, self.input_size, 3)
-        x = self.first_layer(jax.image.resize(images, shape, "bilinear"))
+        x = self.first_layer(jax.image.resize(images, shape, "bilinear", antialias=False))
         x = _unit(x, "Conv2d_2a_3x3", 32, (3, 3), padded=False)
         x = _max_pool(_unit(x, "Conv2d_2b_3x3", 64, (3, 3)))
         x = _unit(x, "Conv2d_3b_1x1", 80)
         x = _max_pool(_unit(x, "Conv2d_4a_3x3", 192, (3, 3), padded=False))
         for letter, pool_width in zip("bcd", (32, 64, 64), strict=True):
-            x = _BlockA(pool_width, name=f"Mixed_5{letter}")(x)
+            x = _BlockA(pool_width, pool, name=f"Mixed_5{letter}")(x)
         x = _BlockB(name="Mixed_6a")(x)
         for letter, width in zip("bcde", (128, 160, 160, 192), strict=True):
-            x = _BlockC(width, name=f"Mixed_6{letter}")(x)
+            x = _BlockC(width, pool, name=f"Mixed_6{letter}")(x)
         grid = x
         x = _BlockD(name="Mixed_7a")(x)
-        x = _BlockE(name="Mixed_7c")(_BlockE(name="Mixed_7b")(x))
+        x = _BlockE(pool, name="Mixed_7b")(x)
+        x = _BlockE(nn.max_pool if self.of_2015 else pool, name="Mixed_7c")(x)
         return grid, x.astype(jnp.float32).mean(axis=(1, 2))

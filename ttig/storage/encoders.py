@@ -1,10 +1,7 @@
 """The pre-trained DAMSM encoders: the best that `pretrain` has seen, and the copy inside each run."""
 
 import dataclasses
-import hashlib
-import json
 
-import jax
 from etils import epath
 
 from ttig import config as configs
@@ -54,10 +51,8 @@ class Encoders:
         write_weights(folder, self.text_encoder, self.image_encoder, self.step, self.retrieval)
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(json.dumps(self.vocabulary.words).encode())
-        for weights in jax.tree.leaves([self.text_encoder, self.image_encoder]):
-            digest.update(weights.tobytes())
-        return f"{len(self.vocabulary.words):,} words, step {self.step:,}, hash {digest.hexdigest()[:16]}"
+        digest = folders.digest(" ".join(self.vocabulary.words), self.text_encoder, self.image_encoder)
+        return f"{len(self.vocabulary.words):,} words, step {self.step:,}, hash {digest}"
 
 
 def write_weights(folder: epath.Path, text_encoder: Params, image_encoder: Params, step: int, retrieval: float) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import hashlib
 import json
 import tempfile
 import uuid
@@ -31,6 +32,7 @@ class Kind(enum.StrEnum):
     ENCODERS = "pretrain"
     RUN = "train"
     MODEL = "export"
+    JUDGE = "import-attngan"
 
 
 def write_manifest(folder: epath.Path, kind: Kind, **content: Any) -> None:
@@ -53,6 +55,10 @@ def read_manifest(folder: epath.Path, kind: Kind) -> dict[str, Any]:
             f"{FORMAT_VERSION}. Upgrade ttig."
         )
     return manifest
+
+
+def kind_of(folder: epath.Path) -> str | None:
+    return read_json(folder / MANIFEST)["written_by"] if is_ours(folder) else None
 
 
 def is_ours(folder: epath.Path) -> bool:
@@ -107,9 +113,21 @@ def read_weights(path: epath.Path) -> Params:
         return traverse_util.unflatten_dict(safetensors.numpy.load(path.read_bytes()), sep="/")
 
 
+def digest(*arrays: Params) -> str:
+    """Tells weights apart, wherever they are stored."""
+    hashed = hashlib.sha256()
+    for array in jax.tree.leaves(arrays):
+        hashed.update(np.asarray(array).tobytes())
+    return hashed.hexdigest()[:16]
+
+
 def write_text_tools(folder: epath.Path, tagger: Tagger, vocabulary: Vocabulary) -> None:
     write_json(folder / "tagger.json", tagger.to_json())
-    write_json(folder / "vocabulary.json", vocabulary.words)
+    write_vocabulary(folder, vocabulary.words)
+
+
+def write_vocabulary(folder: epath.Path, words: list[str]) -> None:
+    write_json(folder / "vocabulary.json", words)
 
 
 def read_tagger(folder: epath.Path) -> Tagger:

@@ -42,6 +42,9 @@ class Vocabulary:
     def __contains__(self, word: str) -> bool:
         return word in self._ids
 
+    def __getitem__(self, word: str) -> int:
+        return self._ids[word]
+
     @property
     def size(self) -> int:
         """The number of ids, padding included."""

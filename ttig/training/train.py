@@ -113,7 +113,7 @@ def _frozen_weights(config: configs.Config, encoders: Encoders) -> Frozen:
     return Frozen(
         text_encoder=encoders.text_encoder,
         image_encoder=encoders.image_encoder | pretrained.frozen_backbone(config),
-        vgg=pretrained.vgg(config.pretrained.vgg) if uses_vgg else {},
+        vgg=pretrained.vgg(pretrained.read(config.pretrained.vgg, "vgg")) if uses_vgg else {},
     )
 
 

@@ -1,0 +1,84 @@
+"""The text and image encoders that R-precision trusts: a run's own, any others, or AttnGAN's."""
+
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Sequence
+
+import jax
+import numpy as np
+from etils import epath
+from jaxtyping import Array, Float, Int
+
+from ttig import build, ops
+from ttig import config as configs
+from ttig.storage import attngan, folders, pretrained
+from ttig.storage.encoders import Encoders
+from ttig.structs import Params
+from ttig.text.tagging import Tagged
+from ttig.text.vocabulary import Vocabulary
+
+_ATTNGAN_MAX_WORDS = 20  # As in its evaluation config.
+_CAPTIONS_AT_ONCE = 250
+
+
+@dataclasses.dataclass(frozen=True)
+class Judge:
+    name: str
+    config: configs.Config
+    split: Callable[[str], Tagged]  # Each judge tokenises in its own way.
+    vocabulary: Vocabulary
+    text_encoder: Params
+    image_encoder: Params
+
+    @classmethod
+    def load(cls, folder: epath.Path) -> "Judge":
+        """Opens a folder written by `ttig pretrain` or `ttig import-attngan`."""
+        if folders.kind_of(folder) == folders.Kind.JUDGE:
+            return cls._attngan(folder)
+        own = Encoders.load(folder)
+        image_encoder = own.image_encoder | pretrained.frozen_backbone(own.config)
+        return cls(own.fingerprint(), own.config, own.tagger.tag, own.vocabulary, own.text_encoder, image_encoder)
+
+    @classmethod
+    def _attngan(cls, folder: epath.Path) -> "Judge":
+        folders.read_manifest(folder, folders.Kind.JUDGE)
+        weights, config = folders.read_weights(folder / attngan.WEIGHTS), configs.defaults()
+        config.text.embedding_width = weights["text_encoder"]["embedding"]["embedding"].shape[1]
+        config.text.width = len(weights["image_encoder"]["overall"]["bias"])
+        config.pretrain.max_words = _ATTNGAN_MAX_WORDS
+        name = f"AttnGAN, hash {folders.digest(weights)}"
+        return cls(name, config, _attngan_words, folders.read_vocabulary(folder), **weights)
+
+    def word_ids(self, caption: str) -> Int[np.ndarray, " T"]:
+        tagged = self.split(caption)
+        return self.vocabulary.read(tagged, self.config.pretrain.max_words, self.config.text.pos_filter).word_ids
+
+    def sentences(self, word_ids: Sequence[np.ndarray] | np.ndarray) -> Float[np.ndarray, "N D"]:
+        """Unit vectors."""
+
+        @jax.jit
+        def encode(params: Params, chunk: Array) -> Array:
+            with jax.default_matmul_precision("highest"):
+                return ops.unit(self._networks.text_encoder.bind({"params": params})(chunk).sentence)
+
+        padded = np.pad(word_ids, ((0, -len(word_ids) % _CAPTIONS_AT_ONCE), (0, 0)), mode="edge")
+        chunks = np.split(padded, len(padded) // _CAPTIONS_AT_ONCE)
+        return np.concatenate([np.asarray(encode(self.text_encoder, chunk)) for chunk in chunks])[: len(word_ids)]
+
+    def look(self, params: Params, images: Float[Array, "B H W 3"]) -> Float[Array, "B D"]:
+        """Unit vectors. `params` is `image_encoder`, on the devices."""
+        if self.config.image_encoder.backbone == "small":  # It knows one scale only. Inception resizes by itself.
+            images = ops.resize(images, self.config.generator.image_size)
+        return ops.unit(self._networks.image_encoder.bind({"params": params})(images).overall)
+
+    @functools.cached_property
+    def _networks(self) -> build.Networks:
+        exact = configs.from_dict(self.config.to_dict() | {"precision": "float32"})
+        return build.networks(exact, self.vocabulary.size)
+
+
+def _attngan_words(caption: str) -> Tagged:
+    """Runs of letters and digits, without their non-ASCII characters. None is filtered."""
+    words = [word.encode("ascii", "ignore").decode() for word in re.findall(r"\w+", caption.lower())]
+    return Tagged(words, [True] * len(words))
