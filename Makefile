@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 WORKDIR ?= quickstart
 
-.PHONY: install quickstart lint test test-quickstart test-oracles benchmark-data constraints
+.PHONY: install quickstart lint test test-quickstart test-thorough test-oracles benchmark-data benchmark-scoring constraints
 
 install: $(VENV)/.installed
 
@@ -22,11 +22,15 @@ lint: install
 	$(VENV)/bin/shellcheck launch/*.sh .ci/run
 
 test: install
-	$(VENV)/bin/pytest -m "not slow"
+	$(VENV)/bin/pytest -m "not slow and not thorough" --numprocesses 2 --dist loadfile
 
 # Trains the toy model in full and holds it to its targets.
 test-quickstart: install
 	$(VENV)/bin/pytest -m slow
+
+# Twenty kills, lost hosts, a watcher beside a live run, and more lowerings.
+test-thorough: install
+	$(VENV)/bin/pytest -m thorough
 
 # PyTorch takes several gigabytes, so whatever needs it has an environment of its own.
 .venv-torch/.torch:
@@ -40,6 +44,9 @@ test-oracles: .venv-torch/.torch
 # COCO names a folder with a few real-sized photos in the 2017 layout.
 benchmark-data: .venv-torch/.torch
 	.venv-torch/bin/python -m benchmarks.data --source "$(COCO)"
+
+benchmark-scoring: .venv-torch/.torch
+	.venv-torch/bin/python -m benchmarks.scoring --source "$(COCO)"
 
 # Pins the newest versions that setup.cfg allows.
 constraints:

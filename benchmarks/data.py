@@ -9,11 +9,11 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from benchmarks.processes import alone, peak_gb
 from benchmarks.replicate import replicate
 
 BATCH_SIZE = 32
@@ -31,8 +31,7 @@ def time_prepare(source: Path, out: Path) -> dict[str, float]:
             raise RuntimeError("prepare failed")
     seconds = time.perf_counter() - start
     photos = sum(split["images"] for split in json.loads((out / "report.json").read_text())["splits"].values())
-    peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
-    return {"seconds": seconds, "photos_per_second": photos / seconds, "peak_gb": int(peak.split()[1]) * 1024 / 1e9}
+    return {"seconds": seconds, "photos_per_second": photos / seconds, "peak_gb": peak_gb()}
 
 
 def time_ours(folder: Path) -> dict[str, float]:
@@ -55,7 +54,7 @@ def time_ours(folder: Path) -> dict[str, float]:
 def time_torch(source: Path) -> dict[str, float]:
     from benchmarks.torch_loader import loader
 
-    multiprocessing.set_start_method("fork", force=True)  # As in a user's script; `_alone` has set "spawn".
+    multiprocessing.set_start_method("fork", force=True)  # As in a user's script; `alone` has set "spawn".
     with contextlib.redirect_stdout(sys.stderr):
         return {"examples_per_second": _rate(iter(loader(source, BATCH_SIZE)))}
 
@@ -67,12 +66,6 @@ def _rate(batches: Iterator[Any]) -> float:
     return count * BATCH_SIZE / (time.perf_counter() - start)
 
 
-def _alone(function: Callable[..., Any], *args: Any) -> Any:
-    """Runs in a fresh process, so that no measurement inherits another's imports, threads or memory."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *args).result()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--source", type=Path, required=True, help="a few real-sized photos in COCO 2017's layout")
@@ -81,9 +74,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         for name, size in {"2000": (2_000, 0), "20000": (20_000, 0), "860000_instances": (2_000, 860_000)}.items():
-            _alone(replicate, source, root / name, *size)
-            results[f"prepare_{name}"] = _alone(time_prepare, root / name, root / f"{name}_data")
-        rounds = [(_alone(time_ours, root / "20000_data"), _alone(time_torch, root / "20000")) for _ in range(ROUNDS)]
+            alone(replicate, source, root / name, *size)
+            results[f"prepare_{name}"] = alone(time_prepare, root / name, root / f"{name}_data")
+        rounds = [(alone(time_ours, root / "20000_data"), alone(time_torch, root / "20000")) for _ in range(ROUNDS)]
     for name, runs in zip(("pipeline", "torch_loader"), zip(*rounds, strict=True), strict=True):
         results[name] = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
     print(json.dumps(results, indent=2))

@@ -47,6 +47,15 @@ def test_no_score_depends_on_the_batch_size():
     assert scores(noisy, 7) == scores(noisy, 1024)
 
 
+def test_too_few_samples_for_fid_get_kid():
+    distance = tally.Distance(tally.Reference.empty(6).adding(FEATURES[:50] + 1))
+    distance.add(FEATURES[:6])
+    assert distance.scores()["fid"] is None
+    assert distance.scores()["kid"] > 0
+    distance.add(FEATURES[6:8])
+    assert distance.scores()["fid"] == pytest.approx(6, rel=0.2)
+
+
 def test_the_reference_does_not_grow_with_the_photos():
     tracemalloc.start()
     reference = tally.Reference.empty(64)

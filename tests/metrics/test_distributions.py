@@ -19,7 +19,6 @@ def test_fid():
     a, b = np.cov(A.T), np.cov(B.T)
     expected = np.sum((A.mean(0) - B.mean(0)) ** 2) + np.trace(a + b - 2 * linalg.sqrtm(a @ b).real)
     assert distributions.fid(moments(A), moments(B)) == pytest.approx(expected)
-    assert distributions.fid(moments(A), moments(B[:5])) is None
 
 
 def test_kid():

@@ -81,10 +81,9 @@ def test_features_and_scores_equal_torch_fidelitys(name, photos, tmp_path):
         expected["kernel_inception_distance_mean"], rel=1e-3
     )
 
-    # FID needs more photos than features. benchmarks/scoring.py compares it on all 2,048.
-    statistics = [torch_fidelity.metric_fid.fid_features_to_statistics(x[:, :16].double()) for x in theirs.split(24)]
+    statistics = [torch_fidelity.metric_fid.fid_features_to_statistics(x.double()) for x in theirs.split(24)]
     expected = torch_fidelity.metric_fid.fid_statistics_to_metric(*statistics, verbose=False)
-    moments = [distributions.Moments.none(16).adding(x[:, :16]) for x in np.split(ours, 2)]
+    moments = [distributions.Moments.none(2048).adding(x) for x in np.split(ours, 2)]
     assert distributions.fid(*moments) == pytest.approx(expected["frechet_inception_distance"], rel=1e-3)
 
 

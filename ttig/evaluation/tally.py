@@ -74,7 +74,9 @@ class Distance:
             self._kids.append(distributions.kid(features, next(self._blocks)))
 
     def scores(self) -> Scores:
-        fid = distributions.fid(self._moments, self._reference.moments)
+        sets = self._moments, self._reference.moments
+        full_rank = all(moments.samples > len(moments.first) for moments in sets)  # FID means nothing otherwise.
+        fid = distributions.fid(*sets) if full_rank else None
         return {"fid": fid, **_mean_and_deviation("kid", self._kids)}
 
 
@@ -83,8 +85,8 @@ class Tally:
 
     def __init__(self, captions: Captions, classifier: Classifier | None) -> None:
         self._captions, self._classifier = captions, classifier
-        self._group_of = np.arange(1, len(captions.image_id) + 1) * GROUPS  # Group g starts at ⌊g·N / 10⌋.
-        self._group_of = (self._group_of - 1) // len(captions.image_id)
+        count = len(captions.image_id)
+        self._group_of = np.repeat(np.arange(GROUPS), np.diff(np.arange(GROUPS + 1) * count // GROUPS))
         self._inception = distributions.InceptionScore(GROUPS, len(classifier.head) if classifier else 0)
         self._hits = np.zeros(GROUPS)
         self._ious: dict[str, list[float]] = {"mask_iou": [], "shuffled_mask_iou": []}

@@ -29,10 +29,8 @@ class Moments(NamedTuple):
         return mean, (self.second - np.outer(self.first, mean)) / (self.samples - 1)
 
 
-def fid(a: Moments, b: Moments) -> float | None:
-    """‖μ₁ − μ₂‖² + tr(Σ₁ + Σ₂ − 2√(Σ₁Σ₂)). None if either set has too few samples for a full-rank covariance."""
-    if min(a.samples, b.samples) <= len(a.first):
-        return None
+def fid(a: Moments, b: Moments) -> float:
+    """‖μ₁ − μ₂‖² + tr(Σ₁ + Σ₂ − 2√(Σ₁Σ₂))."""
     (mean_a, covariance_a), (mean_b, covariance_b) = a.gaussian(), b.gaussian()
     values, vectors = np.linalg.eigh(covariance_a)
     root = vectors * np.sqrt(np.maximum(values, 0))  # Σ₁Σ₂ has the eigenvalues of the symmetric rootᵀ Σ₂ root.
