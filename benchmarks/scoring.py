@@ -12,7 +12,6 @@ from PIL import Image
 from benchmarks.processes import alone, peak_gb
 
 SIZE = 256
-BATCH_SIZE = 8  # `ttig evaluate`'s default on one device. torch-fidelity keeps its own.
 
 
 def crops(source: Path, count: int) -> np.ndarray:
@@ -44,13 +43,14 @@ def time_ours(sets: np.ndarray, weights: Path) -> dict[str, float]:
     import torch  # noqa: F401  # It reads the weights. Imports are timed on neither side.
 
     from ttig import sharding
-    from ttig.evaluation.classifier import Classifier
+    from ttig.evaluation.classifier import Classifier, default_batch_size
     from ttig.metrics import distributions
 
     start = time.perf_counter()
     classifier = Classifier.load(str(weights))
     look, params = sharding.jit(classifier.features), jax.device_put(classifier.params)
-    a, b = (np.concatenate([look(params, x) for x in np.split(each, len(each) // BATCH_SIZE)]) for each in sets)
+    batches = len(sets[0]) // default_batch_size()  # torch-fidelity has its default too.
+    a, b = (np.concatenate([look(params, batch) for batch in np.split(each, batches)]) for each in sets)
     inception = distributions.InceptionScore(10, len(classifier.head))
     inception.add(classifier.logits(a), np.arange(len(a)) * 10 // len(a))
     fid = distributions.fid(*(distributions.Moments.none(2048).adding(x) for x in (a, b)))
@@ -91,7 +91,7 @@ def time_torch_fidelity(sets: np.ndarray, weights: Path) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--source", type=Path, required=True, help="a folder of folders of JPEG photos")
-    parser.add_argument("--count", type=int, default=320, help="pictures in each set: a multiple of 40")
+    parser.add_argument("--count", type=int, default=320, help="pictures in each set: a multiple of 32")
     args = parser.parse_args()
     sets = crops(args.source, args.count)
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,3 +1,4 @@
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from tests.support import random_params, random_text, softmax
 from ttig.models import convolution
 from ttig.models.affine import AffineCombination
 from ttig.models.attention import ChannelAttention, SpatialAttention
-from ttig.models.layers import BatchNorm
+from ttig.models.layers import BatchNorm, max_pool
 
 
 def naive_conv(x, kernel, stride=1, padding=((1, 1), (1, 1))):
@@ -85,3 +86,13 @@ def test_attention_reads_each_examples_own_words(module):
         words = text.words[index, text.word_mask[index]] @ params["projection"]["kernel"]
         expected = [softmax(words @ query) @ words for query in orient(h[index].reshape(8, 6))]
         np.testing.assert_allclose(orient(attended[index].reshape(8, 6)), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("window", [2, 3])
+def test_max_pool_and_its_gradient_equal_flaxs(window):
+    x = np.random.default_rng(0).normal(size=(2, 7, 10, 3)).astype(np.float32)
+    ours, theirs = (
+        jax.vjp(pool, x) for pool in (lambda x: max_pool(x, window), lambda x: nn.max_pool(x, (window, window), (2, 2)))
+    )
+    np.testing.assert_array_equal(ours[0], theirs[0])
+    np.testing.assert_allclose(ours[1](ours[0])[0], theirs[1](ours[0])[0], rtol=1e-6)

@@ -68,7 +68,7 @@ def test_a_run_that_is_killed_stopped_and_short_of_disk_equals_an_unbroken_one(t
         with Process(tmp_path / "second.log", train(run, 10**6)) as second:
             assert "in use by another trainer" in second.finish(1)
         process.signal(signal.SIGTERM)
-        assert f"after saving step {latest(run):,}." in process.finish(143)
+        assert process.finish(143).endswith(f"after saving step {latest(run):,}. Rerun the command to resume.\n")
 
     saved = latest(run)
     with Process(log, train(run, 10**6), largest_file=100_000) as process:
@@ -116,7 +116,8 @@ def test_two_hosts_save_when_either_is_told_to_stop_and_resume_after_either_dies
         lead.wait_until(lambda: "images/s" in lead.output)
         other.signal(signal.SIGTERM)
         for host in (lead, other):
-            assert f"after saving step {latest(run):,}." in host.finish(143)
+            output = host.finish(143)
+            assert f"after saving step {latest(run):,}." in output
 
     for victim in (1, 0):
         before, hosts = latest(run), two_hosts(tmp_path, train(run, 10**6, settings), devices=1)

@@ -141,3 +141,13 @@ def test_saving_memory_changes_no_result(setup, monkeypatch):
     assert_close((state, terms), setup.stepped)
     kernel = state.generator.params["stem"]["dense"]["kernel"]
     assert kernel.addressable_shards[0].data.size == kernel.size / 4
+
+
+def test_rematerialising_keeps_fewer_activations(setup, monkeypatch):
+    def kept():
+        pull_back = jax.eval_shape(lambda: jax.vjp(setup.terms, *setup.params)[1])
+        return sum(array.size for array in jax.tree.leaves(pull_back))
+
+    plain = kept()
+    monkeypatch.setattr(setup.config.memory, "rematerialise", True)
+    assert kept() < 0.7 * plain

@@ -23,7 +23,9 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--poll", type=float, default=10, metavar="SECONDS", help="between looks (default: 10)")
     parser.add_argument("--samples", type=positive, metavar="N", help="(default: 30,000, or each held-out caption)")
     parser.add_argument("--seed", type=arguments.seed, default=0, help="picks the samples and their noise (default: 0)")
-    parser.add_argument("--batch-size", type=positive, metavar="N", help="changes no score (default: 8 a device)")
+    parser.add_argument(
+        "--batch-size", type=positive, metavar="N", help="changes no score (default: 32 a device; 1 on a CPU)"
+    )
     parser.add_argument("--filter-captions", action="store_true", help="filter them though the model trained without")
     add_path(parser, "--save-images", "a new folder for the samples, as PNGs", required=False)
     add_path(parser, "--cache", "for the real photos' statistics (default: ~/.cache/ttig/evaluation)", required=False)

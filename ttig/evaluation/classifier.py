@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
@@ -45,6 +46,11 @@ class Classifier:
     def logits(self, features: Float[np.ndarray, "N 2048"]) -> Float[np.ndarray, "N classes"]:
         """The original Inception Score leaves the bias out."""
         return features @ self.head.T + (0 if self.of_2015 else self.head_bias)
+
+
+def default_batch_size() -> int:
+    """For each device. One picture's activations stay in a CPU's cache, which is worth more than larger matrices."""
+    return 1 if jax.default_backend() == "cpu" else 32
 
 
 def _resize_as_tensorflow_1(pixels: UInt8[Array, "B H H 3"]) -> Float[Array, "B 299 299 3"]:

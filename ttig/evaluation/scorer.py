@@ -18,7 +18,7 @@ from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Prepared
 from ttig.errors import UserError
 from ttig.evaluation import segmentation, tally
-from ttig.evaluation.classifier import Classifier
+from ttig.evaluation.classifier import Classifier, default_batch_size
 from ttig.evaluation.judge import Judge
 from ttig.evaluation.painter import Painter
 from ttig.evaluation.tally import Captions, Distance, Reference, Scores, Seen, Tally
@@ -48,7 +48,7 @@ class Scorer:
         self._config.seed = options.seed
         self._config.text.pos_filter |= options.filter_captions
         self.samples = options.samples or min(self._config.evaluate.samples, data.count("val", "captions"))
-        self._batch_size = options.batch_size or 8 * self._mesh.size
+        self._batch_size = options.batch_size or default_batch_size() * self._mesh.size
         if self.samples < tally.GROUPS:
             raise UserError(f"Scores need at least {tally.GROUPS} samples, not {self.samples}. Set --samples.")
         if self._batch_size % self._mesh.size:

@@ -69,18 +69,18 @@ def _kernel_gradient_by_matmuls(x: Array, kernel: Array, grad: Array, stride: in
     batch, height, width, outputs = grad.shape
     chunk = max(n for n in range(1, max(_PIXELS_PER_MATMUL // (height * width), 1) + 1) if batch % n == 0)
 
-    def add_chunk(total: Array, chunks: tuple[Array, ...]) -> tuple[Array, None]:
-        padded = jnp.pad(chunks[0], ((0, 0), *padding, (0, 0)))
+    def add_chunk(index: Array, total: Array) -> Array:
+        inputs, grads = (jax.lax.dynamic_slice_in_dim(a, index * chunk, chunk) for a in (x, grad))
+        padded = jnp.pad(inputs, ((0, 0), *padding, (0, 0)))
         taps = [
             padded[:, row::stride, column::stride][:, :height, :width]
             for row in range(kernel.shape[0])
             for column in range(kernel.shape[1])
         ]
         patches = jnp.concatenate(taps, axis=-1).reshape(chunk * height * width, -1)
-        return total + jnp.dot(patches.T, chunks[1].reshape(-1, outputs), preferred_element_type=total.dtype), None
+        return total + jnp.dot(patches.T, grads.reshape(-1, outputs), preferred_element_type=total.dtype)
 
-    zeros = jnp.zeros((kernel.size // outputs, outputs), jnp.float32)
-    total, _ = jax.lax.scan(add_chunk, zeros, tuple(a.reshape(-1, chunk, *a.shape[1:]) for a in (x, grad)))
+    total = jax.lax.fori_loop(0, batch // chunk, add_chunk, jnp.zeros((kernel.size // outputs, outputs), jnp.float32))
     return total.reshape(kernel.shape).astype(kernel.dtype)
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from ttig.models.layers import Conv
+from ttig.models.layers import Conv, max_pool
 
 _Pool = Callable[..., Array]
 
@@ -31,7 +31,7 @@ def _chain(x: Array, name: str, *layers: tuple[int, tuple[int, int]]) -> Array:
 
 
 def _max_pool(x: Array) -> Array:
-    return nn.max_pool(x, (3, 3), strides=(2, 2))
+    return max_pool(x, 3)
 
 
 def _pool_branch(x: Array, features: int, pool: _Pool) -> Array:

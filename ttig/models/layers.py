@@ -1,5 +1,7 @@
 """Layers shared by the networks. Weights are float32, and each layer computes in its input's type."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,14 @@ _orthogonal = nn.initializers.orthogonal()
 
 def leaky_relu(x: Array) -> Array:
     return nn.leaky_relu(x, negative_slope=0.2)
+
+
+def max_pool(x: Float[Array, "B H W C"], window: int) -> Float[Array, "B _ _ C"]:
+    """With stride 2 and no padding. On a CPU, the gradient of `nn.max_pool` builds four index arrays of x's size."""
+    for axis in (1, 2):
+        starts = x.shape[axis] - window + 1
+        x = functools.reduce(jnp.maximum, (jax.lax.slice_in_dim(x, i, i + starts, 2, axis) for i in range(window)))
+    return x
 
 
 def dense(x: Float[Array, "... C"], features: int, name: str, use_bias: bool = False) -> Float[Array, "... O"]:

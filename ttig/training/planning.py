@@ -97,7 +97,7 @@ def describe(config: Config, devices: int) -> Iterator[str]:
         totals[exchange.operation] += exchange.size
     shares = "".join(f", {name} {size / 1e6:,.1f}" for name, size in totals.most_common())
     yield f"exchanged by each device in a step: {totals.total() / 1e6:,.1f} MB{shares}"
-    yield "The last two come from XLA's CPU compiler, which widens bfloat16. An accelerator's figures will differ."
+    yield "The last two are from XLA's CPU compiler, which widens bfloat16 and undoes rematerialisation."
 
 
 def _count(params: Any) -> int:
