@@ -20,7 +20,7 @@ def crops(source: Path, count: int) -> np.ndarray:
 
     def crop(file: Path) -> np.ndarray:
         photo = Image.open(file).convert("RGB")
-        left, top = (rng.integers(max(side - SIZE, 1)) for side in photo.size)
+        left, top = (int(rng.integers(max(side - SIZE, 1))) for side in photo.size)
         return np.asarray(photo.crop((left, top, left + SIZE, top + SIZE)))
 
     return np.array([[crop(half[i % len(half)]) for i in range(count)] for half in (files[::2], files[1::2])])

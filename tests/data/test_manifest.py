@@ -64,6 +64,7 @@ def test_a_faulty_row_is_named_by_its_line(read, text, fault):
     [
         (CLEAN.encode("cp1252"), "not UTF-8"),
         ("a.jpg,a.png,ball", "no header"),
+        ('[\n {"image": "a.jpg"}]', "JSON array"),
         ("image,mask,caption,caption", "two caption"),
     ],
 )

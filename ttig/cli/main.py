@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import io
 import logging
 import os
 import signal
@@ -26,6 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Decoding does not use it, and it announces itself.
     logging.getLogger("absl").setLevel(logging.ERROR)  # Orbax and TFDS warn about their own internals.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A log in a narrow encoding must not end the command.
+        sys.stdout.reconfigure(errors="replace")
     try:
         with _leaving_if_a_host_is_lost(args):
             args.run(args)

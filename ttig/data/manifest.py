@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -30,8 +31,12 @@ def read(path: epath.Path) -> tuple[list[Row], list[str]]:
         text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise UserError(f'{path} is not UTF-8 text (byte {error.start:,}). Save it as "CSV UTF-8".') from None
-    rows, faults = [], []
-    for line, fields in _json_lines(text) if text.lstrip().startswith("{") else _table(text, path):
+    if re.match(r"\s*\[\s*\{", text):
+        raise UserError(
+            f"{path} is one JSON array. Write JSON Lines: one object on each line, with no brackets or commas."
+        )
+    rows, faults, is_json = [], [], path.suffix.lower() == ".jsonl" or text.lstrip().startswith("{")
+    for line, fields in _json_lines(text) if is_json else _table(text, path):
         where = f"{path}, line {line}"
         if isinstance(fields, str):
             faults.append(f"{where}: {fields}")

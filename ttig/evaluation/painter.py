@@ -1,6 +1,7 @@
 """Generates the samples of an evaluation, and measures how they respond to edits."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -26,13 +27,13 @@ class Painter:
         self._compare = sharding.jit(_changes, out_shardings=sharding.replicated(mesh))
 
     def paint(self, generator: Params, batch: Batch) -> UInt8[Array, "B H W 3"]:
-        return self._paint(generator, self._text_encoder, sharding.put_batch(self._mesh, batch._replace(image=None)))
+        return self._paint(generator, self._text_encoder, sharding.put_batch(self._mesh, batch))
 
     def responses(self, generator: Params, batches: Iterable[Batch], count: int) -> Scores:
         """Paints the first samples again: with the object's word edited, with no object, and with other noise."""
         measured = []
         for batch in batches:
-            words = np.stack(list(map(self._edits.apply, batch.word_ids, batch.image_id)))
+            words: Any = np.stack(list(map(self._edits.apply, batch.word_ids, batch.image_id)))
             variants = (
                 batch,
                 batch._replace(word_ids=words),

@@ -17,7 +17,7 @@ from ttig.build import Networks
 from ttig.config import Config
 from ttig.losses import conditional, damsm, kl, patch, perceptual, structure, word_level
 from ttig.models.discriminator import Discriminator, Features
-from ttig.structs import Batch, Generated, Params, Scalar, Text
+from ttig.structs import Batch, Generated, ImageFeatures, Params, Scalar, Text
 from ttig.training.state import Frozen
 
 Terms = dict[str, Scalar]
@@ -67,8 +67,7 @@ class Objective:
         terms["kl"] = kl.loss(generated.mean, generated.log_variance)
         if self.config.loss.perceptual:
             terms["perceptual"] = self.rematerialised(self._perceptual_loss)(frozen, generated.images, targets)
-        encode = self.rematerialised(self.networks.image_encoder.apply)
-        features = encode({"params": frozen.image_encoder}, generated.images[-1])
+        features = self.rematerialised(self._encode)(frozen, generated.images[-1])
         group_size = self.config.train.damsm_group
         matching = damsm.loss(features, targets.text, targets.related, group_size, **self.config.damsm)
         return self._enabled(terms | {f"damsm/{name}": term for name, term in matching.items()})
@@ -140,6 +139,9 @@ class Objective:
         keys = jax.random.split(targets.crop_key, (len(images), len(images)))
         size = images[level].shape[1]
         return masked[level], {f"{name}_crop{k}": patch.random_crops(keys[level, k], masked[k], size) for k in finer}
+
+    def _encode(self, frozen: Frozen, images: Float[Array, "B H W 3"]) -> ImageFeatures:
+        return self.networks.image_encoder.bind({"params": frozen.image_encoder})(images)
 
     def _perceptual_loss(self, frozen: Frozen, fakes: Sequence[Array], targets: Targets) -> Scalar:
         perceive: Callable[[Array], Array] = self.networks.vgg.bind({"params": frozen.vgg})

@@ -84,10 +84,10 @@ def describe(config: Config, devices: int) -> Iterator[str]:
     mesh = sharding.make_mesh(devices)
     for_tpu = step.lower(mesh, ["tpu"])
     yield "lowering for TPU: succeeded"
-    flops = for_tpu.cost_analysis()["flops"]
-    yield f"work: {flops / 1e12:,.3f} TFLOP in each of {settings.steps:,} steps"
+    cost: Any = for_tpu.cost_analysis()
+    yield f"work: {cost['flops'] / 1e12:,.3f} TFLOP in each of {settings.steps:,} steps"
 
-    options = {"xla_backend_optimization_level": 0, "xla_cpu_enable_concurrency_optimized_scheduler": False}
+    options: Any = {"xla_backend_optimization_level": 0}  # It is never run.
     compiled = step.lower(mesh, ["cpu"]).compile(options)
     memory: Any = compiled.memory_analysis()
     held, working = memory.argument_size_in_bytes / 1e9, memory.temp_size_in_bytes / 1e9
