@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import signal
 
 import jax
 import numpy as np
@@ -58,7 +57,9 @@ def test_two_hosts_with_another_batch_size_find_the_same(scored, tmp_path):
     before, after = lines(run)
     assert after["protocol"] == before["protocol"]
     for part in ("scores", "real"):
-        assert after[part] == pytest.approx(before[part], rel=1e-3)
+        np.testing.assert_allclose(
+            *(np.array([x[part][k] for k in before[part]], float) for x in (after, before)), 1e-3
+        )
     for file in (scored.parent / "images").iterdir():
         np.testing.assert_allclose(Image.open(tmp_path / "images" / file.name), np.int16(Image.open(file)), atol=1)
 
@@ -103,9 +104,8 @@ def test_a_watcher_beside_a_live_run_scores_each_checkpoint_once_across_kills(tr
     with Process(tmp_path / "watch1", watch) as watcher, Process(tmp_path / "train1", train):
         watcher.wait_until(lambda: len(lines(run)) >= 2)
     with Process(tmp_path / "watch2", watch) as watcher:
-        with Process(tmp_path / "train2", train) as trainer:
+        with Process(tmp_path / "train2", train):  # Leaving a block kills its process.
             watcher.wait_until(lambda: len(lines(run)) >= 4)
-            trainer.signal(signal.SIGKILL)
         with Process(tmp_path / "train3", train) as trainer:
             trainer.finish()
         assert "training has finished" in watcher.finish()
@@ -171,8 +171,10 @@ def test_changes_are_measured_where_they_apply():
 
 
 def test_the_segmenter_learns_to_find_objects():
-    scenes = [toy.scene("train", index) for index in range(96)]
+    scenes = [toy.scene("train", index) for index in range(400)]
     pixels, objects = (np.stack(x)[:, ::4, ::4] for x in zip(*((s.render(), s.objects) for s in scenes), strict=True))
-    rows = np.random.default_rng(0).integers(0, 64, (150, 16))
+    rows = np.random.default_rng(0).integers(0, 350, (400, 16))
     params = segmentation.train((Batch(pixels[each], objects[each], None, None) for each in rows), len(rows))
-    assert regions.iou(np.asarray(jax.jit(segmentation.found_objects)(params, pixels[64:])), objects[64:]).mean() > 0.8
+    assert (
+        regions.iou(np.asarray(jax.jit(segmentation.found_objects)(params, pixels[350:])), objects[350:]).mean() > 0.8
+    )

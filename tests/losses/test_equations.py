@@ -123,7 +123,7 @@ def test_damsm_in_groups_is_the_mean_over_equal_runs(rng):
 
     def total(rows, group_size):
         some = jax.tree.map(lambda x: x[rows], (image, text))
-        return sum(damsm.loss(*some, ids[rows, None] == ids[rows], group_size, 4, 5, 10).values())
+        return float(sum(damsm.loss(*some, ids[rows, None] == ids[rows], group_size, 4, 5, 10).values()))
 
     assert total(slice(6), 4) == pytest.approx((total(slice(3), 3) + total(slice(3, 6), 3)) / 2, rel=1e-5)
 

@@ -50,6 +50,7 @@ def test_our_weight_gradient_equals_xlas(monkeypatch, size, stride, padding):
 
 def test_batch_norm_keeps_stacked_batches_apart():
     x = np.random.default_rng(0).normal(size=(3, 2, 4, 5, 6)) + np.array([0, 3]).reshape(2, 1, 1, 1)
+    x = x.astype("f")
     params = random_params(BatchNorm(), x)
     y = BatchNorm().apply({"params": params}, x)
     for index in range(2):
@@ -59,7 +60,7 @@ def test_batch_norm_keeps_stacked_batches_apart():
 
 
 def test_batch_norm_reuses_recorded_statistics():
-    x = np.random.default_rng(0).normal(size=(3, 4, 5, 6))
+    x = np.random.default_rng(0).normal(size=(3, 4, 5, 6)).astype("f")
     variables = {"params": random_params(BatchNorm(), x)}
     together, recorded = BatchNorm().apply(variables, x, mutable="batch_stats")
     np.testing.assert_allclose(BatchNorm().apply(variables | recorded, x[:1]), together[:1], atol=1e-6)

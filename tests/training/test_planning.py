@@ -56,4 +56,4 @@ def test_plan_finds_that_each_gradient_is_exchanged(tmp_path):
     parameters, exchanged = (
         float(re.search(pattern, output)[1]) for pattern in (r"discriminators ([\d.]+) M", r"all-reduce ([\d.]+)")
     )
-    assert 4 * parameters <= exchanged <= 6 * parameters
+    assert 4 * parameters <= exchanged <= 12 * parameters  # Four bytes, for up to three uses of a weight.

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import operator
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -123,5 +124,6 @@ def _reading(folder: epath.Path) -> Iterator[None]:
 
 
 def _reason(error: BaseException) -> str:
-    """Without the specs and source locations that TensorStore appends."""
-    return str(error).partition(" [source locations")[0].partition(" [tensorstore_spec")[0].strip()
+    """TensorStore wraps the system's reason in specs and source locations."""
+    found = re.search(r"OS error \d+: (?:E[A-Z]+ )?([^]]+)", str(error))
+    return found[1] if found else str(error).partition(" [")[0].strip()
