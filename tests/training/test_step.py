@@ -35,7 +35,7 @@ def setup():
         generator=Learner.start(state.generator.params, sgd),
         discriminators=Learner.start(state.discriminators.params, sgd),
     )
-    text = networks.text_encoder.apply({"params": frozen.text_encoder}, batch.word_ids)
+    text = networks.text_encoder.apply({"params": frozen.text_encoder}, jnp.asarray(batch.word_ids))
     noise = networks.generator.draw_noise(random_key(config, Stream.NOISE, 3), 8)
     targets = gan.objective.targets(batch, text, random_key(config, Stream.CROPS, 3))
 
@@ -136,7 +136,7 @@ def test_four_devices_match_one(setup):
 
 
 def test_saving_memory_changes_no_result(setup, monkeypatch):
-    monkeypatch.setattr(setup.config.memory, "rematerialise", True)
+    monkeypatch.setitem(setup.config.memory, "rematerialise", True)
     state, terms = setup.step(4, shard=True)
     assert_close((state, terms), setup.stepped)
     kernel = state.generator.params["stem"]["dense"]["kernel"]
@@ -149,5 +149,5 @@ def test_rematerialising_keeps_fewer_activations(setup, monkeypatch):
         return sum(array.size for array in jax.tree.leaves(pull_back))
 
     plain = kept()
-    monkeypatch.setattr(setup.config.memory, "rematerialise", True)
+    monkeypatch.setitem(setup.config.memory, "rematerialise", True)
     assert kept() < 0.7 * plain

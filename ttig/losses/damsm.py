@@ -52,7 +52,7 @@ def loss(
 
     groups = math.ceil(len(related) / group_size)
     size = len(related) // groups
-    image, text = jax.tree.map(lambda x: jnp.reshape(x, (groups, size, *x.shape[1:])), (image, text))
+    image, text = jax.tree.map(lambda x: x.reshape(groups, size, *x.shape[1:]), (image, text))
     same_group = jnp.eye(groups, dtype=bool)[:, None, :, None]
     blocks = jnp.any(related.reshape(groups, size, groups, size) & same_group, axis=2)
     return jax.tree.map(jnp.mean, jax.vmap(within_group)(image, text, blocks))

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import operator
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -125,5 +126,5 @@ def _reading(folder: epath.Path) -> Iterator[None]:
 
 def _reason(error: BaseException) -> str:
     """TensorStore wraps the system's reason in specs and source locations."""
-    found = re.search(r"OS error \d+: (?:E[A-Z]+ )?([^]]+)", str(error))
-    return found[1] if found else str(error).partition(" [")[0].strip()
+    code = re.search(r"os_error_code='(\d+)'", str(error))
+    return f"{os.strerror(int(code[1]))}." if code else str(error).partition(" [")[0].strip()
