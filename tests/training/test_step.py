@@ -43,7 +43,7 @@ def setup():
         return networks.generator.apply({"params": params}, batch.segmentation, text, noise)
 
     def terms(generator, discriminators):
-        generated = generate(generator)
+        generated = gan.objective.rematerialised(generate)(generator)
         return {
             "discriminator": gan.objective.discriminator_terms(discriminators, generated, targets),
             "generator": gan.objective.generator_terms(generated, discriminators, frozen, targets),
