@@ -55,8 +55,9 @@ def assert_same_losses(run, reference):
 def test_a_run_that_is_killed_stopped_and_short_of_disk_equals_an_unbroken_one(train, tmp_path, kills):
     run, log, chance, during_a_save = tmp_path / "run", tmp_path / "log", random.Random(0), 0
     for kill in range(kills):
+        target = latest(run) + chance.randint(0, 2)
         with Process(log, train(run, 10**6)) as process:
-            process.wait_until(lambda: "images/s" in process.output)
+            process.wait_until(lambda: "images/s" in process.output and latest(run) >= target)  # noqa: B023
             time.sleep(chance.random())
             if kill % 2:
                 process.wait_until(lambda: is_saving(run))

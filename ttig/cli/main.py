@@ -26,7 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args.overrides = overrides
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Decoding does not use it, and it announces itself.
-    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a traceback for each error that it raises.
+    for name in ("absl", "asyncio", "concurrent.futures"):  # Orbax logs tracebacks to these, besides raising.
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A log in a narrow encoding must not end the command.
         sys.stdout.reconfigure(errors="replace")
     try:
