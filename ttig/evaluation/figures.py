@@ -70,9 +70,12 @@ class Figures:
         edits = ObjectEdits(vocabulary, self.classes)
         for example in self.examples[:2]:
             word_ids = self._full.read_caption(example.caption).word_ids
-            edited = [vocabulary.spell(edits.apply(word_ids, turn)) for turn in range(_EDITS)]
-            for caption in dict.fromkeys([vocabulary.spell(word_ids), *edited]):
-                rows.append(self._across_models(example._replace(caption=caption)))
+            words, captions = self._full.tagger.tag(example.caption).tokens, [example.caption]
+            for turn in range(_EDITS):  # In the whole caption, as a model without the filter needs it.
+                spelt = (vocabulary.spell(ids).split() for ids in (word_ids, edits.apply(word_ids, turn)))
+                swaps = {old: new for old, new in zip(*spelt, strict=True) if old != new}
+                captions += [" ".join(swaps.get(word, word) for word in words)] * bool(swaps)
+            rows += [self._across_models(example._replace(caption=caption)) for caption in dict.fromkeys(captions)]
         return sheets.draw(["mask", *self.models], rows)
 
     def _added_objects(self) -> np.ndarray:
