@@ -76,8 +76,9 @@ def test_a_run_that_is_killed_stopped_and_short_of_disk_equals_an_unbroken_one(t
         output = process.finish(1)
     assert re.search("Cannot save a checkpoint.*File too large", output), output
     assert "Traceback" not in output
-    assert latest(run) == saved
+    assert latest(run) >= saved  # A save whose files happen to be small gets through.
 
+    saved = latest(run)
     with Process(log, train(run, saved + 2), train(tmp_path / "unbroken", saved + 2, {})) as process:
         process.finish()
     assert_same_run(run, tmp_path / "unbroken")
