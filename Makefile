@@ -28,7 +28,7 @@ test: install
 test-quickstart: install
 	$(VENV)/bin/pytest -m slow
 
-# Twenty kills, lost hosts, a watcher beside a live run, and more lowerings.
+# Twenty kills, training on two hosts, a watcher beside a live run, and more lowerings.
 test-thorough: install
 	$(VENV)/bin/pytest -m thorough
 

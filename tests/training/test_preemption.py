@@ -84,7 +84,8 @@ def test_a_run_that_is_killed_stopped_and_short_of_disk_equals_an_unbroken_one(t
     assert_same_run(run, tmp_path / "unbroken")
 
 
-@pytest.mark.parametrize("shard", [True, pytest.param(False, marks=pytest.mark.thorough)])
+@pytest.mark.thorough
+@pytest.mark.parametrize("shard", [True, False])
 def test_two_hosts_of_two_devices_equal_one_device_and_they_resume_each_other(trained, train, tmp_path, shard):
     def pretrain(workdir):
         return ["pretrain", "--data", trained / "data", "--workdir", workdir, *TINY_FLAGS, *flags(settings)]

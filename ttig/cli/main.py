@@ -24,10 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if overrides and "config" not in args:
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
     args.overrides = overrides
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Decoding does not use it, and it announces itself.
-    for name in ("absl", "asyncio", "concurrent.futures"):  # Orbax logs tracebacks to these, besides raising.
-        logging.getLogger(name).setLevel(logging.CRITICAL)
+    _quieten_libraries()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A log in a narrow encoding must not end the command.
         sys.stdout.reconfigure(errors="replace")
     try:
@@ -48,6 +45,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"ttig: {error}", file=sys.stderr)
         return 128 + signal.SIGTERM
     return 0
+
+
+def _quieten_libraries() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Decoding does not use it, and it announces itself.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a traceback for each error that it raises.
+
+    def report(unraisable: "sys.UnraisableHookArgs") -> None:
+        if str(unraisable.exc_value) != "Event loop is closed":  # TensorStore's, for each array of a failed save.
+            sys.__unraisablehook__(unraisable)
+
+    sys.unraisablehook = report
 
 
 @contextlib.contextmanager
