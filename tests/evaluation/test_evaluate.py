@@ -174,7 +174,7 @@ def test_the_segmenter_learns_to_find_objects():
     scenes = [toy.scene("train", index) for index in range(400)]
     pixels, objects = (np.stack(x)[:, ::4, ::4] for x in zip(*((s.render(), s.objects) for s in scenes), strict=True))
     rows = np.random.default_rng(0).integers(0, 350, (400, 16))
-    params = segmentation.train((Batch(pixels[each], objects[each], None, None) for each in rows), len(rows))
+    params = segmentation.train((Batch(pixels[each], np.uint8(objects[each]), None, None) for each in rows), len(rows))
     assert (
         regions.iou(np.asarray(jax.jit(segmentation.found_objects)(params, pixels[350:])), objects[350:]).mean() > 0.8
     )
