@@ -15,6 +15,13 @@ AnyMesh = Mesh | AbstractMesh
 
 DATA_AXIS = "data"
 
+_CPU_OPTIONS = {
+    # The time goes to library kernels, so LLVM's slower passes would only delay the start.
+    "xla_backend_optimization_level": 1,
+    "xla_llvm_disable_expensive_passes": True,
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
+
 
 def make_mesh(device_count: int | None = None) -> Mesh:
     """A mesh over all devices of all hosts, or the first few."""
@@ -58,9 +65,8 @@ def gathered(params: Tree) -> Tree:
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
-    """`jax.jit`. On a CPU the time goes to library kernels, so LLVM's slower passes would only delay the start."""
-    quick = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
-    return jax.jit(function, compiler_options=quick if jax.default_backend() == "cpu" else None, **options)
+    """`jax.jit`, with ttig's compiler options."""
+    return jax.jit(function, compiler_options=_CPU_OPTIONS if jax.default_backend() == "cpu" else None, **options)
 
 
 def jit_over(mesh: AnyMesh, function: Callable[..., Any], split: bool = False) -> Any:

@@ -52,8 +52,9 @@ def add_hosts(parser: argparse.ArgumentParser) -> None:
 
 def start_jax(args: argparse.Namespace, catch_sigterm: bool = False) -> None:
     """Joins the other hosts, if the command has any, and turns the compilation cache on."""
-    from ttig import hosts
+    from ttig import hosts, memory
 
+    memory.allocate_on_the_calling_thread()
     by_hand = [getattr(args, name, None) for name in ("coordinator", "hosts", "host_index")]
     if by_hand.count(None) not in (0, 3):
         raise UserError("--coordinator, --hosts and --host-index go together. Give all three.")

@@ -1,6 +1,8 @@
 """`ttig sample` and `ttig legend`."""
 
 import argparse
+import importlib
+import sys
 
 from ttig.cli.arguments import (
     Commands,
@@ -33,6 +35,7 @@ def sample(args: argparse.Namespace) -> None:
     """Makes an image from a mask and a caption."""
     require_writable(args)
     start_jax(args)
+    _import_nltk_quickly()
     from ttig import images
     from ttig.inference import Model
 
@@ -50,3 +53,13 @@ def legend(args: argparse.Namespace) -> None:
     classes = folders.read_manifest(args.model, folders.Kind.MODEL)["classes"]
     for number, name in enumerate(["background", *(classes or ["any object: this model takes black-and-white masks"])]):
         print(f"{number:3} {name}")
+
+
+def _import_nltk_quickly() -> None:
+    """NLTK spends most of its import on SciPy, which it takes to be optional and which tagging does not use."""
+    if "scipy" not in sys.modules:
+        sys.modules["scipy"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("nltk")
+        finally:
+            del sys.modules["scipy"]

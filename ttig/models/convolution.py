@@ -1,28 +1,32 @@
-"""The one convolution that every network uses."""
+"""The one convolution that every network uses. On a single CPU, it picks the fastest of three algorithms."""
 
-import functools
 import math
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from ttig.models import winograd
+
 Padding = tuple[tuple[int, int], tuple[int, int]]
 
-# Output pixels per matmul of the CPU weight gradient: enough to be efficient, few enough to stay in cache.
-_PIXELS_PER_MATMUL = 1024
-# Below this, that gradient takes longer to compile than it saves.
-_LEAST_MULTIPLICATIONS = 40_000_000
+_LEAST_MULTIPLICATIONS = 20_000_000  # Below this, our algorithms take longer to compile than they save.
+_LARGEST_PATCHES = 2**25  # In elements. They are kept for the backward pass.
 
 
 def convolve(
     x: Float[Array, "B H W C"], kernel: Float[Array, "h w C O"], stride: int, padding: Padding
 ) -> Float[Array, "B _ _ O"]:
-    multiplications = math.prod(x.shape[:3]) // stride**2 * kernel.size
-    sharded = jax.sharding.get_abstract_mesh().size > 1  # A loop over a sharded batch would gather it.
-    if sharded or multiplications < _LEAST_MULTIPLICATIONS:
-        return _convolve(x, kernel, stride, padding)
-    return _convolve_with_own_gradient(x, kernel, stride, padding)
+    (rows, columns, channels, outputs), pixels = kernel.shape, math.prod(x.shape[:3]) // stride**2
+    if _on_one_cpu(x) and rows == columns and pixels * kernel.size >= _LEAST_MULTIPLICATIONS:
+        fits = pixels * rows * columns * channels <= _LARGEST_PATCHES
+        if (rows, stride) in ((3, 1), (5, 1), (4, 2)) and (_winograd_pays(kernel, pixels, stride) or not fits):
+            return winograd.convolve(x, kernel, 1 / stride, padding[0][0])
+        if fits and outputs >= 16:
+            return _multiply_patches(x, kernel, stride, padding)
+    return jax.lax.conv_general_dilated(
+        x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
 
 
 def upsample_and_convolve(x: Float[Array, "B H W C"], kernel: Float[Array, "3 3 C O"]) -> Float[Array, "B 2*H 2*W O"]:
@@ -31,58 +35,45 @@ def upsample_and_convolve(x: Float[Array, "B H W C"], kernel: Float[Array, "3 3 
     Two of the three taps along each axis read the same small pixel, so their weights can be added first.
     That takes 2.25 times fewer operations.
     """
-
-    def merge_taps(weights: Array, axis: int, odd: int) -> Array:
-        first, middle, last = jnp.unstack(weights, axis=axis)
-        return jnp.stack([first + middle, last] if odd else [first, middle + last], axis=axis)
+    batch, height, width, _ = x.shape
+    merged = _merge_taps(_merge_taps(kernel, 0), 1).astype(x.dtype)
+    if _on_one_cpu(x) and _winograd_pays(kernel, batch * height * width, 2):
+        return winograd.convolve(x, merged, 2, 1)
 
     def phase(row: int, column: int) -> Array:
-        merged = merge_taps(merge_taps(kernel, 0, row), 1, column).astype(x.dtype)
-        return convolve(x, merged, 1, ((1 - row, row), (1 - column, column)))
+        return convolve(x, merged[row::2, column::2], 1, ((1 - row, row), (1 - column, column)))
 
-    batch, height, width, _ = x.shape
     rows = [jnp.stack([phase(row, 0), phase(row, 1)], axis=3) for row in (0, 1)]
     return jnp.stack(rows, axis=2).reshape(batch, 2 * height, 2 * width, -1)
 
 
-def _convolve(x: Array, kernel: Array, stride: int, padding: Padding) -> Array:
-    return jax.lax.conv_general_dilated(
-        x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
+def _merge_taps(kernel: Array, axis: int) -> Array:
+    first, middle, last = jnp.unstack(kernel, axis=axis)
+    return jnp.stack([first, first + middle, middle + last, last], axis=axis)
 
 
-def _forward(x: Array, kernel: Array, stride: int, padding: Padding) -> tuple[Array, tuple[Array, Array]]:
-    return _convolve(x, kernel, stride, padding), (x, kernel)
+def _on_one_cpu(x: Array) -> bool:
+    """In float32. Accelerators choose their own algorithms, and a loop over a sharded batch would gather it."""
+    mesh = jax.sharding.get_abstract_mesh()
+    kind = jax.default_backend() if mesh.empty else getattr(mesh.abstract_device, "device_kind", None)
+    return kind == "cpu" and mesh.size <= 1 and x.dtype == jnp.float32
 
 
-def _backward(stride: int, padding: Padding, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
-    x, kernel = saved
-    _, pull_back = jax.vjp(functools.partial(_convolve, stride=stride, padding=padding), x, kernel)
-    kernel_grad = jax.lax.platform_dependent(
-        cpu=lambda: _kernel_gradient_by_matmuls(x, kernel, grad, stride, padding), default=lambda: pull_back(grad)[1]
-    )
-    return pull_back(grad)[0], kernel_grad
+def _winograd_pays(kernel: Array, pixels: int, scale: int) -> bool:
+    """Transforming the tiles needs enough channels to pay, and transforming the kernel enough pixels."""
+    return min(kernel.shape[2:]) >= 24 * scale**2 and pixels >= max(1024, 2 * kernel.shape[-1])
 
 
-def _kernel_gradient_by_matmuls(x: Array, kernel: Array, grad: Array, stride: int, padding: Padding) -> Array:
-    """Sums patchesᵀ · grad over a few images at a time. XLA's own CPU kernel for this is much slower."""
-    batch, height, width, outputs = grad.shape
-    chunk = max(n for n in range(1, max(_PIXELS_PER_MATMUL // (height * width), 1) + 1) if batch % n == 0)
-
-    def add_chunk(index: Array, total: Array) -> Array:
-        inputs, grads = (jax.lax.dynamic_slice_in_dim(a, index * chunk, chunk) for a in (x, grad))
-        padded = jnp.pad(inputs, ((0, 0), *padding, (0, 0)))
-        taps = [
-            padded[:, row::stride, column::stride][:, :height, :width]
-            for row in range(kernel.shape[0])
-            for column in range(kernel.shape[1])
-        ]
-        patches = jnp.concatenate(taps, axis=-1).reshape(chunk * height * width, -1)
-        return total + jnp.dot(patches.T, grads.reshape(-1, outputs), preferred_element_type=total.dtype)
-
-    total = jax.lax.fori_loop(0, batch // chunk, add_chunk, jnp.zeros((kernel.size // outputs, outputs), jnp.float32))
-    return total.reshape(kernel.shape).astype(kernel.dtype)
-
-
-_convolve_with_own_gradient = jax.custom_vjp(_convolve, nondiff_argnums=(2, 3))
-_convolve_with_own_gradient.defvjp(_forward, _backward)
+def _multiply_patches(x: Array, kernel: Array, stride: int, padding: Padding) -> Array:
+    """One matmul, whose gradients are matmuls too. XLA's own are several times slower."""
+    padded = jnp.pad(x, ((0, 0), *padding, (0, 0)))
+    rows, columns = kernel.shape[:2]
+    height, width = padded.shape[1] - rows + 1, padded.shape[2] - columns + 1
+    taps = [
+        padded[:, row : row + height : stride, column : column + width : stride]
+        for row in range(rows)
+        for column in range(columns)
+    ]
+    patches = jnp.concatenate(taps, axis=-1)
+    y = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, kernel.shape[-1])
+    return y.reshape(*patches.shape[:3], -1)

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from ttig.models.layers import BatchNorm, Conv, leaky_relu
+from ttig.models.layers import Conv, leaky_relu
+from ttig.models.normalisation import BatchNorm
 
 
 class Features(NamedTuple):
@@ -27,7 +28,7 @@ class Block(nn.Module):
     def __call__(self, x: Float[Array, "*B H W C"]) -> Float[Array, "*B _ _ O"]:
         size, stride = ((4, 4), 2) if self.halves else ((3, 3), 1)
         x = Conv(self.features, size, stride, name="conv")(x)
-        return leaky_relu(BatchNorm(name="norm")(x) if self.normalised else x)
+        return BatchNorm(leaky_relu, name="norm")(x) if self.normalised else leaky_relu(x)
 
 
 class Discriminator(nn.Module):

@@ -9,7 +9,8 @@ from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 from ttig import ops
 from ttig.models.affine import AffineCombination, concatenate_mask
 from ttig.models.attention import ChannelAttention, SpatialAttention
-from ttig.models.layers import BatchNorm, Conv, ResidualBlock, UpBlock, dense
+from ttig.models.layers import Conv, ResidualBlock, UpBlock, dense
+from ttig.models.normalisation import BatchNorm
 from ttig.structs import Generated, Noise, Text
 
 
@@ -32,7 +33,7 @@ class Stem(nn.Module):
     @nn.compact
     def __call__(self, code: Float[Array, "B C"]) -> Float[Array, "B size size features"]:
         channels = self.features * self.size // 4
-        h = nn.glu(BatchNorm(name="norm")(dense(code, 2 * 4 * 4 * channels, "dense")))
+        h = BatchNorm(nn.glu, name="norm")(dense(code, 2 * 4 * 4 * channels, "dense"))
         h = h.reshape(-1, 4, 4, channels)
         while h.shape[1] < self.size:
             h = UpBlock(h.shape[-1] // 2, name=f"up{2 * h.shape[1]}")(h)

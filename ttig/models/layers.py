@@ -5,9 +5,10 @@ import functools
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
 from ttig.models.convolution import convolve, upsample_and_convolve
+from ttig.models.normalisation import BatchNorm
 
 _orthogonal = nn.initializers.orthogonal()
 
@@ -49,35 +50,6 @@ class Conv(nn.Module):
         return y.reshape(*x.shape[:-3], *y.shape[1:])
 
 
-def _near_one(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
-    return 1 + 0.02 * jax.random.normal(key, shape)
-
-
-class BatchNorm(nn.Module):
-    """Batch normalisation without running averages.
-
-    It normalises with the `batch_stats` collection when given one. Otherwise it uses the statistics of the
-    batch, and records them if that collection is mutable. Images of shape [B, N, H, W, C] are N separate
-    batches.
-    """
-
-    @nn.compact
-    def __call__(self, x: Float[Array, "B ... C"]) -> Float[Array, "B ... C"]:
-        scale = self.param("scale", _near_one, x.shape[-1:])
-        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
-        exact = x.astype(jnp.float32)
-        if self.has_variable("batch_stats", "mean"):
-            mean, variance = (self.variables["batch_stats"][name] for name in ("mean", "variance"))
-        else:
-            axes = (0,) if x.ndim == 2 else (0, -3, -2)
-            mean = exact.mean(axes, keepdims=True)
-            variance = jnp.maximum(jnp.square(exact).mean(axes, keepdims=True) - jnp.square(mean), 0)
-            if self.is_mutable_collection("batch_stats"):
-                self.put_variable("batch_stats", "mean", mean.ravel())
-                self.put_variable("batch_stats", "variance", variance.ravel())
-        return ((exact - mean) * (scale * jax.lax.rsqrt(variance + 1e-5)) + bias).astype(x.dtype)
-
-
 class UpBlock(nn.Module):
     """Nearest ×2, 3×3 convolution, BatchNorm, GLU."""
 
@@ -86,11 +58,11 @@ class UpBlock(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B 2*H 2*W O"]:
         kernel = self.param("kernel", _orthogonal, (3, 3, x.shape[-1], 2 * self.features))
-        return nn.glu(BatchNorm(name="norm")(upsample_and_convolve(x, kernel)))
+        return BatchNorm(nn.glu, name="norm")(upsample_and_convolve(x, kernel))
 
 
 class ResidualBlock(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
-        y = nn.glu(BatchNorm(name="norm1")(Conv(2 * x.shape[-1], name="conv1")(x)))
+        y = BatchNorm(nn.glu, name="norm1")(Conv(2 * x.shape[-1], name="conv1")(x))
         return x + BatchNorm(name="norm2")(Conv(x.shape[-1], name="conv2")(y))

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, TypeVar
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
-from ttig import hosts, sharding
+from ttig import hosts, memory, sharding
 from ttig.errors import Diverged, Preempted
 from ttig.storage import checkpoints
 from ttig.storage.workdirs import Workdir
@@ -52,7 +53,6 @@ class Job(Generic[State]):
 def run(job: Job[State], schedule: Schedule, mesh: Mesh, workdir: Workdir) -> None:
     """Trains up to `schedule.steps`, from the workdir's latest checkpoint if it has one."""
     layout = sharding.state_layout(jax.eval_shape(job.initial_state), mesh, job.shard_state)
-    step_function = sharding.jit_step(mesh, job.step, layout)
     with contextlib.ExitStack() as stack:
         told_to_stop = stack.enter_context(hosts.catching_sigterm())
         store = stack.enter_context(checkpoints.writing(workdir.folder, schedule.keep_checkpoints, schedule.keep_every))
@@ -64,16 +64,20 @@ def run(job: Job[State], schedule: Schedule, mesh: Mesh, workdir: Workdir) -> No
         hosts.say(f"{job.name}: compiling the step.")
         state = _resume_or_start(job, store, start, mesh, layout)
         _require_finite_weights(job.complete(state), start)  # Compiles both now: a preemption leaves no time to.
-        batches = job.batches(start)
+        batches = (sharding.put_batch(mesh, batch) for batch in job.batches(start))
+        first = next(batches)
+        compiled = sharding.jit_step(mesh, job.step, layout).lower(state, job.frozen, first).compile()
+        batches = itertools.chain([first], batches)
+        memory.keep_freed_blocks()
         profile = stack.enter_context(profiling.tracing(workdir.folder, start, schedule.steps, schedule.profile))
         progress = stack.enter_context(Progress(job.name, start, schedule.steps))
         pending: list[Mapping[str, Scalar]] = []
         for step in range(start + 1, schedule.steps + 1):
             asked = time.perf_counter()
-            batch = sharding.put_batch(mesh, next(batches))  # Travels while the devices finish the step before.
+            batch = next(batches)  # Travels while the devices finish the step before.
             waited = time.perf_counter() - asked
             profile(step)
-            state, terms = step_function(state, job.frozen, batch)
+            state, terms = compiled(state, job.frozen, batch)
             jax.block_until_ready(pending[-1:])  # Stays one step ahead of the devices, and no more.
             pending.append(terms)
             progress.advance(len(batch.image), waited)

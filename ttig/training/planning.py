@@ -16,7 +16,7 @@ from ttig.training.state import Frozen, placeholder_batch
 from ttig.training.step import Gan
 
 # COCO's, roughly. Only the frozen embedding and the mask encoders depend on them.
-_VOCABULARY_SIZE = 25_000
+VOCABULARY_SIZE = 25_000
 _CLASSES = 80
 
 _COLLECTIVE = re.compile(r"= (.+?) (all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute)(?:-done)?\(")
@@ -37,7 +37,7 @@ class AbstractStep:
     def __init__(self, config: Config) -> None:
         self.config = config = copy.deepcopy(config)
         config.precision = config.precision.replace("auto", "bfloat16")
-        networks = build.networks(config, _VOCABULARY_SIZE, _CLASSES * config.generator.class_labels)
+        networks = build.networks(config, VOCABULARY_SIZE, _CLASSES * config.generator.class_labels)
         self._gan, one = Gan(config, networks), placeholder_batch(config)
 
         def frozen_weights() -> Frozen:

@@ -10,7 +10,7 @@ from ttig import hosts
 
 class Progress:
     def __init__(self, name: str, start: int, stop: int) -> None:
-        self._name, self._start, self._step, self._stop = name, start, start, stop
+        self._name, self._step, self._stop = name, start, stop
         hidden = None if hosts.is_lead() else True  # None hides it outside a terminal.
         self._bar = tqdm(desc=name, initial=start, total=stop, unit="step", smoothing=0.05, disable=hidden)
         self._batch_size, self._waited = 0, 0.0
@@ -24,12 +24,7 @@ class Progress:
 
     def advance(self, batch_size: int, waited: float) -> None:
         """Call once a step has been dispatched, with the seconds that its batch kept it waiting."""
-        if self._step == self._start:  # Compilation is over, and should not count against the speed.
-            self._mark = self._start, time.perf_counter()
-            if not self._bar.disable:
-                self._bar.unpause()
-        else:
-            self._waited += waited
+        self._waited += waited
         self._step += 1
         self._batch_size = batch_size
         self._bar.update()

@@ -1,7 +1,7 @@
 """What changes during training, what does not, and how both begin."""
 
 import enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -65,7 +65,12 @@ def random_key(config: Config, stream: Stream, step: int | Int[Array, ""] = 0) -
 
 
 def adam(config: Config, learning_rate: optax.ScalarOrSchedule) -> optax.GradientTransformation:
-    return optax.adam(learning_rate, b1=config.adam.beta1, b2=config.adam.beta2)
+    def update(*args: Any) -> Any:
+        # If XLA sees that β₁ = 1 − β₁, it factors the first moment, and then holds it and the gradients twice.
+        beta1 = jax.lax.optimization_barrier(jnp.float32(config.adam.beta1))
+        return optax.adam(learning_rate, beta1, config.adam.beta2).update(*args)
+
+    return optax.GradientTransformation(optax.adam(learning_rate).init, update)
 
 
 def placeholder_batch(config: Config) -> Batch:

@@ -1,0 +1,25 @@
+"""Keeps a CPU's step from paying the operating system for its working memory again and again.
+
+XLA allocates that memory in one block for each call. glibc would map it afresh, at a page fault for every 4 KB.
+"""
+
+import ctypes
+import platform
+
+import jax
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From malloc.h.
+
+
+def allocate_on_the_calling_thread() -> None:
+    """Only the main thread's heap can hold large blocks. Call this before JAX starts. Accelerators are unaffected."""
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+def keep_freed_blocks() -> None:
+    """Returns what compiling has left over, and from then on reuses whatever is freed. It affects the whole process."""
+    if jax.default_backend() == "cpu" and platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.malloc_trim(0)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)
