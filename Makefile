@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 WORKDIR ?= quickstart
+JSON ?= benchmark.json
 
-.PHONY: install quickstart lint test test-quickstart test-thorough test-oracles benchmark-data benchmark-scoring constraints
+.PHONY: install quickstart lint test test-quickstart test-thorough test-oracles benchmark benchmark-data benchmark-scoring constraints
 
 install: $(VENV)/.installed
 
@@ -40,6 +41,9 @@ test-thorough: install
 
 test-oracles: .venv-torch/.torch
 	.venv-torch/bin/pytest tests/oracles
+
+benchmark: .venv-torch/.torch
+	.venv-torch/bin/python -m benchmarks.speed --json "$(JSON)"
 
 # COCO names a folder with a few real-sized photos in the 2017 layout.
 benchmark-data: .venv-torch/.torch

@@ -34,10 +34,10 @@ def draw(config: Config) -> Workload:
     size = config.generator.image_size
     radii = rng.uniform(0, size / 2, (count, 1, 1)) * (np.arange(count) > 0)[:, None, None]  # One mask is empty.
     lengths = rng.integers(1, words + 1, (count, 1))
-    batch = Batch(
-        image=rng.integers(0, 256, (count, size, size, 3), np.uint8),
-        segmentation=np.uint8(np.hypot(*np.ogrid[-size // 2 : size // 2, -size // 2 : size // 2]) < radii),
-        word_ids=np.int32(rng.integers(1, VOCABULARY_SIZE, (count, words)) * (np.arange(words) < lengths)),
-        image_id=np.maximum(np.arange(count, dtype=np.int32), 1),  # Two examples share a photo.
+    batch = (
+        rng.integers(0, 256, (count, size, size, 3), np.uint8),
+        np.uint8(np.hypot(*np.ogrid[-size // 2 : size // 2, -size // 2 : size // 2]) < radii),
+        np.int32(rng.integers(1, VOCABULARY_SIZE, (count, words)) * (np.arange(words) < lengths)),
+        np.maximum(np.arange(count, dtype=np.int32), 1),  # Two examples share a photo.
     )
-    return Workload(*jax.tree.map_with_path(fill, weights), batch)
+    return Workload._make((*jax.tree.map_with_path(fill, weights), Batch._make(batch)))

@@ -1,4 +1,4 @@
-"""Coloured shapes on textured ground at 16, 32 and 64 px: what `ttig quickstart` trains.
+"""Coloured shapes on textured ground at 16, 32 and 64 px, with the paper's generator.
 
     ttig prepare toy --out DATA
     ttig pretrain --config toy --data DATA --workdir ENCODERS

@@ -93,6 +93,12 @@ def random_batch(size, count=4, seed=0):
     )
 
 
+def naive_conv(x, kernel, stride=1, padding=((1, 1), (1, 1))):
+    padded = np.pad(np.float64(x), ((0, 0), *padding, (0, 0)))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, kernel.shape[:2], axis=(1, 2))
+    return np.einsum("bhwcij,ijco->bhwo", windows[:, ::stride, ::stride], kernel)
+
+
 def softmax(x):
     weights = np.exp(np.asarray(x, np.float64) - np.max(x))
     return weights / weights.sum()

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -63,6 +64,25 @@ def test_paths_images_and_arrays_of_any_size_are_one_mask(model, tmp_path):
 def test_bad_input_names_its_cause(model, args, message):
     with pytest.raises(ttig.UserError, match=message):
         model.generate(*args)
+
+
+def test_new_caption_lengths_mask_sizes_and_batch_sizes_compile_nothing(model):
+    compiled = []
+
+    def listen(event, *_, **__):
+        compiled.extend([event] * ("compile" in event))
+
+    model.generate(MASK, CAPTION)
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    model.generate(np.ones((90, 31), bool), "red", truncation=0.5)
+    model.generate([MASK] * 3, CAPTION * 4, seed=2**31)
+    jax.monitoring.unregister_event_duration_listener(listen)
+    assert compiled == []
+
+
+def test_truncation_narrows_the_seeds_down_to_one_picture(model):
+    spreads = [model.generate(MASK, CAPTION, range(8), truncation=t).std(axis=0).mean() for t in (1, 0.3, 0)]
+    assert spreads[0] > spreads[1] > spreads[2] == 0
 
 
 def test_a_wrong_damaged_or_newer_folder_is_refused(trained, tmp_path):

@@ -8,6 +8,7 @@ from jax.typing import DTypeLike
 
 from ttig.config import Config
 from ttig.models.discriminator import Discriminator
+from ttig.models.feature_heads import FeatureHeads
 from ttig.models.generator import Generator
 from ttig.models.image_encoder import ImageEncoder, SmallBackbone
 from ttig.models.inception import Inception
@@ -21,6 +22,7 @@ class Networks(NamedTuple):
     vgg: Vgg
     generator: Generator
     discriminators: dict[str, Discriminator]  # By stage name, coarse to fine.
+    feature_heads: FeatureHeads | None
 
 
 def networks(config: Config, vocabulary_size: int, classes: int = 0) -> Networks:
@@ -47,11 +49,14 @@ def networks(config: Config, vocabulary_size: int, classes: int = 0) -> Networks
             dtype,
             uses_acm=g.mask_fusion == "acm",
             channel_attention=g.channel_attention,
+            norm=g.norm,
+            stem_acm=g.stem_acm,
         ),
         discriminators={
             f"stage{number}": Discriminator(size, d.width, config.text.width, d.norm == "batch", d.sees_mask, dtype)
             for number, size in enumerate(sizes, start=1)
         },
+        feature_heads=FeatureHeads(d.feature_head_width, dtype) if d.feature_head_width else None,
     )
 
 

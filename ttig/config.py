@@ -56,12 +56,15 @@ def defaults() -> Config:
                 "residual_blocks": 3,  # In each stage after the first, which has one.
                 "mask_fusion": "acm",  # How the mask enters each stage: through the "acm", or by "concatenation".
                 "channel_attention": True,
+                "norm": "batch",
+                "stem_acm": False,  # Whether an ACM also precedes each doubling before the first stage.
                 "class_labels": False,  # Whether the ACM gets one-hot class ids instead of a binary mask.
             },
             "discriminator": {
                 "width": 96,
                 "norm": "batch",
                 "sees_mask": False,
+                "feature_head_width": 0,  # Of heads on the frozen image encoder's maps. With 0, there are none.
             },
             "damsm": {"gamma1": 4.0, "gamma2": 5.0, "gamma3": 10.0},
             "perceptual_network": "vgg",  # "vgg" (relu2_2), or the first layer of the "image_encoder".
@@ -72,6 +75,7 @@ def defaults() -> Config:
                 "structure": 1.0,
                 "generator_structure": 0.0,
                 "word_level": 1.0,
+                "feature_heads": 1.0,
                 "perceptual": 0.2,
                 "damsm": 50.0,
                 "kl": 1.0,
@@ -218,8 +222,10 @@ _CHOICES = {
     "image_encoder.backbone": ("inception", "small"),
     "generator.mask_fusion": ("acm", "concatenation"),
     "discriminator.norm": ("batch", "none"),
+    "generator.norm": ("batch", "pixel"),
     "perceptual_network": ("vgg", "image_encoder"),
 }
+_MAY_BE_ZERO = ("seed", "generator.residual_blocks", "discriminator.feature_head_width", "train.keep_every")
 _FRACTIONS = ("adam.beta1", "adam.beta2", "pretrain.dropout", "train.ema_decay")
 
 
@@ -230,7 +236,7 @@ def _rules(config: Config) -> Iterator[tuple[str, bool, str]]:
             yield key, value in _CHOICES[key], "one of " + ", ".join(_CHOICES[key])
         elif key in _FRACTIONS:
             yield key, 0 <= value < 1, "at least 0 and below 1"
-        elif key.startswith("loss.") or key in ("seed", "generator.residual_blocks", "train.keep_every"):
+        elif key.startswith("loss.") or key in _MAY_BE_ZERO:
             yield key, 0 <= value < 2**31, "at least 0 and below 2**31"
         elif not isinstance(value, bool | str):
             yield key, value is not None and 0 < value < math.inf, "a positive number"

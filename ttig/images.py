@@ -2,6 +2,7 @@
 
 import io
 import os
+from typing import Any
 
 import numpy as np
 from etils import epath
@@ -11,6 +12,8 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from ttig.errors import UserError
 
 MAX_PIXELS = 80_000_000
+
+_FRAME_MILLISECONDS = 120
 
 # What turns stored pixels upright, by EXIF orientation.
 _UPRIGHT = {
@@ -63,12 +66,24 @@ def to_rgb(image: Image.Image) -> Image.Image:
 
 def write(path: epath.Path, pixels: UInt8[np.ndarray, "H W 3"]) -> None:
     """Saves a picture in the format that its name asks for."""
+    _save(path, Image.fromarray(pixels))
+
+
+def write_frames(path: epath.Path, frames: UInt8[np.ndarray, "F H W 3"]) -> None:
+    """Saves a GIF that plays forth and back, or in any other format a strip."""
+    if path.suffix.lower() != ".gif":
+        return write(path, np.hstack(list(frames)))
+    first, *others = map(Image.fromarray, [*frames, *frames[-2:0:-1]])
+    _save(path, first, save_all=True, append_images=others, duration=_FRAME_MILLISECONDS, loop=0)
+
+
+def _save(path: epath.Path, image: Image.Image, **options: Any) -> None:
     file_format = Image.registered_extensions().get(path.suffix.lower())
     if file_format not in Image.SAVE:
         raise UserError(f"Cannot tell an image format from the name {path}. End it in .png or .jpg.")
     encoded = io.BytesIO()
-    Image.fromarray(pixels).save(encoded, file_format)
     try:
+        image.save(encoded, file_format, **options)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(encoded.getvalue())
     except OSError as error:

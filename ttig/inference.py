@@ -8,14 +8,18 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from etils import epath
-from jaxtyping import Array, Float, Int, UInt8, UInt32
+from jaxtyping import Float, Int, UInt8
 from PIL import Image
 
-from ttig import build, masks, ops, sharding
+from ttig import build, masks
 from ttig.errors import UserError
+from ttig.sampler import Sampler, Scene
 from ttig.storage.exported import Exported
-from ttig.structs import Params
+from ttig.structs import PADDING_ID
 from ttig.text.vocabulary import Fate, Reading
+
+MAX_PARTS = 16
+MAX_FRAMES = 1_000
 
 
 class Trace(NamedTuple):
@@ -35,10 +39,8 @@ class Model:
         self.classes = exported.classes
         self.vocabulary = exported.vocabulary
         self.tagger = exported.tagger
-        self._weights = jax.device_put((exported.text_encoder, exported.generator))
-        self._networks = build.networks(self.config, self.vocabulary.size, len(self.classes))
-        self._sample = sharding.jit(lambda *inputs: self._run(*inputs)[0][-1])
-        self._trace = sharding.jit(self._run)
+        networks = build.networks(self.config, self.vocabulary.size, len(self.classes))
+        self._sampler = Sampler(networks, exported.text_encoder, exported.generator)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
@@ -62,6 +64,7 @@ class Model:
         seed: int | Sequence[int] = 0,
         *,
         background: str | None = None,
+        truncation: float = 1.0,
     ) -> UInt8[np.ndarray, "*B H W 3"]:
         """Makes an image that follows the mask and the caption.
 
@@ -73,6 +76,7 @@ class Model:
             caption: What to show.
             seed: From 0 to 2**32 - 1.
             background: For an ambiguous mask, the values that are background, such as "0,255".
+            truncation: Scales the noise, from 1 down to 0. Less gives more typical and less varied images.
         """
         given = {"masks": _mask_list(mask), "captions": _list(caption), "seeds": _list(seed)}
         lengths = {name: len(items) for name, items in given.items() if items is not None}
@@ -86,11 +90,82 @@ class Model:
             [self.read_mask(item, background) for item in given["masks"] or [mask]],
             [self._word_ids(item) for item in given["captions"] or [caption]],
             [_checked_seed(item) for item in given["seeds"] or [seed]],
+            [_checked_truncation(truncation)],
         )
         # One program for one item: any batch size runs without recompiling, and rounds as the single call.
         items = ([column[index % len(column)] for column in columns] for index in range(count))
-        pictures = [self._sample(self._weights, *item) for item in items]
+        pictures = [self._sampler.sample(Scene._make(item)) for item in items]
         return np.stack(pictures) if lengths else np.array(pictures[0])
+
+    def edit(
+        self,
+        mask: masks.Mask,
+        old_caption: str,
+        new_caption: str,
+        seed: int = 0,
+        *,
+        region: masks.Mask | None = None,
+        background: str | None = None,
+        truncation: float = 1.0,
+    ) -> UInt8[np.ndarray, "H W 3"]:
+        """The image that `generate` makes for the old caption, except that a region follows the new one.
+
+        `region` is a black-and-white mask of the mask's proportions. By default it is the mask's objects.
+        Pixels over three rows or columns away from it stay as they were.
+        """
+        ids = masks.read(mask, background, len(self.classes))
+        chosen = ids if region is None else masks.read(region)
+        segmentation, chosen = self._fit_together([ids, chosen])
+        if not chosen.any():
+            raise UserError(f"The {'mask' if region is None else 'region'} is empty, so there is nothing to edit.")
+        scene = self._scene(segmentation, old_caption, seed, truncation)
+        return np.array(self._sampler.blend(scene, chosen[None] > 0, self._word_ids(new_caption)[None]))
+
+    def compose(
+        self,
+        parts: Sequence[tuple[masks.Mask, str]],
+        setting: str,
+        seed: int = 0,
+        *,
+        background: str | None = None,
+        truncation: float = 1.0,
+    ) -> UInt8[np.ndarray, "H W 3"]:
+        """Makes an image in which each part, a mask and its caption, is drawn as its own caption says.
+
+        `setting` describes the rest, such as "on the grass". Where parts overlap, the later one is in front.
+        """
+        if not isinstance(parts, Sequence) or not all(isinstance(p, tuple | list) and len(p) == 2 for p in parts):
+            raise UserError('Give the parts as a list of pairs, such as [("ball.png", "a red ball")].')
+        if not 1 <= len(parts) <= MAX_PARTS:
+            raise UserError(f"Got {len(parts):,} parts. Give from 1 to {MAX_PARTS}.")
+        layers = np.stack(self._fit_together([masks.read(mask, background, len(self.classes)) for mask, _ in parts]))
+        depths = np.arange(1, len(parts) + 1)[:, None, None]
+        regions = depths == np.max(depths * (layers > 0), axis=0)
+        scene = self._scene(np.max(layers * regions, axis=0), setting, seed, truncation)
+        # The setting's words follow each part's, as the model has only seen captions of whole pictures.
+        joined = (np.concatenate([self._word_ids(caption), scene.word_ids]) for _, caption in parts)
+        word_ids = [ids[np.argsort(ids == PADDING_ID, stable=True)][: len(scene.word_ids)] for ids in joined]
+        return np.array(self._sampler.blend(scene, regions, np.stack(word_ids)))
+
+    def interpolate(
+        self,
+        mask: masks.Mask,
+        caption: str | Sequence[str],
+        seed: int | Sequence[int] = 0,
+        frames: int = 8,
+        *,
+        background: str | None = None,
+        truncation: float = 1.0,
+    ) -> UInt8[np.ndarray, "frames H W 3"]:
+        """Moves evenly between a pair of captions, a pair of seeds, or both. The ends are `generate`'s images."""
+        captions, seeds = ([value] * 2 if (items := _list(value)) is None else items for value in (caption, seed))
+        if len(captions) != 2 or len(seeds) != 2 or (captions[0], seeds[0]) == (captions[1], seeds[1]):
+            raise UserError("Give two different captions, two different seeds, or both, to move between.")
+        if not isinstance(frames, numbers.Integral) or not 2 <= frames <= MAX_FRAMES:
+            raise UserError(f"frames={frames!r} must be a whole number from 2 to {MAX_FRAMES:,}.")
+        segmentation = self.read_mask(mask, background)
+        ends = [self._scene(segmentation, *end, truncation) for end in zip(captions, seeds, strict=True)]
+        return np.stack([self._sampler.between(*ends, share) for share in np.linspace(0, 1, frames, dtype=np.float32)])
 
     def trace(
         self,
@@ -99,13 +174,27 @@ class Model:
         seed: int = 0,
         *,
         background: str | None = None,
+        truncation: float = 1.0,
         graft: Float[np.ndarray, "_ _ C"] | None = None,
     ) -> Trace:
         """Like `generate` for one image, but shows the work. `graft` replaces the first stage's features."""
-        inputs = self.read_mask(mask, background), self._word_ids(caption), _checked_seed(seed)
-        stages, attention, first_features = jax.device_get(self._trace(self._weights, *inputs, graft))
+        scene = self._scene(self.read_mask(mask, background), caption, seed, truncation)
+        stages, attention, first_features = jax.device_get(self._sampler.trace(scene, graft))
         words = self.read_caption(caption).having(Fate.KEPT)
         return Trace(stages, list(zip(words, attention, strict=False)), first_features)
+
+    def _scene(self, segmentation: np.ndarray, caption: Any, seed: Any, truncation: Any) -> Scene:
+        return Scene._make(
+            (segmentation, self._word_ids(caption), _checked_seed(seed), _checked_truncation(truncation))
+        )
+
+    def _fit_together(self, layers: Sequence[np.ndarray]) -> list[UInt8[np.ndarray, "H W"]]:
+        """Masks of one picture, which line up only if they have the same proportions."""
+        ratios = [layer.shape[1] / layer.shape[0] for layer in layers]
+        if max(ratios) > 1.02 * min(ratios):
+            sizes = " and ".join(dict.fromkeys(f"{layer.shape[1]}×{layer.shape[0]}" for layer in layers))
+            raise UserError(f"Masks of {sizes} pixels do not line up. Draw them all on one canvas.")
+        return [masks.fit(layer, self.size) for layer in layers]
 
     def _word_ids(self, caption: Any) -> Int[np.ndarray, " T"]:
         reading = self.read_caption(caption)
@@ -115,25 +204,6 @@ class Model:
                 "Use nouns, adjectives or verbs from the captions that the model was trained on."
             )
         return reading.word_ids
-
-    def _run(
-        self,
-        weights: tuple[Params, Params],
-        segmentation: UInt8[Array, "H W"],
-        word_ids: Int[Array, " T"],
-        seed: UInt32[Array, ""],
-        graft: Array | None = None,
-    ) -> tuple[list[Array], list[Array], Array]:
-        """Each stage's image, each word's attention map, and the first stage's features."""
-        text_encoder, generator = weights
-        text = self._networks.text_encoder.bind({"params": text_encoder})(word_ids[None])
-        noise = self._networks.generator.draw_noise(jax.random.key(seed), 1)
-        inputs = segmentation[None], text, noise, None if graft is None else graft[None]
-        generated, recorded = self._networks.generator.apply(generator, *inputs, mutable="intermediates")
-        seen, stages = recorded["intermediates"], [ops.to_pixels(images[0]) for images in generated.images]
-        last = seen.get(f"stage{len(stages)}")  # The first stage has no attention.
-        attention = list(last["spatial_attention"]["weights"][0][0].transpose(2, 0, 1)) if last else []
-        return stages, attention, seen["first_features"][0][0].astype(np.float32)
 
 
 def _list(value: Any) -> list[Any] | None:
@@ -156,3 +226,9 @@ def _checked_seed(seed: Any) -> np.uint32:
     if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**32:
         raise UserError(f"seed={seed!r} must be a whole number from 0 to {2**32 - 1}.")
     return np.uint32(int(seed))
+
+
+def _checked_truncation(truncation: Any) -> np.float32:
+    if not isinstance(truncation, numbers.Real) or not 0 <= float(truncation) <= 1:
+        raise UserError(f"truncation={truncation!r} must be a number from 0 to 1.")
+    return np.float32(float(truncation))

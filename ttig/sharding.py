@@ -124,8 +124,10 @@ def _identity(tree: Tree) -> Tree:
 
 
 def check_batch_size(setting: str, batch_size: int, devices: int) -> None:
+    """`setting` is a config's key, or a flag."""
     if batch_size % devices:
+        flag = setting if setting.startswith("--") else f"--config.{setting}"
         raise UserError(
             f"{setting}={batch_size} does not split over {devices} devices. Use a multiple of "
-            f"{devices}, such as --config.{setting}={batch_size + -batch_size % devices}."
+            f"{devices}, such as {flag}={batch_size + -batch_size % devices}."
         )

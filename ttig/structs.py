@@ -33,6 +33,15 @@ class Text(NamedTuple):
 class ImageFeatures(NamedTuple):
     regions: Float[Array, "B R D"]
     overall: Float[Array, "B D"]
+    pyramid: tuple[Float[Array, "B _ _ _"], ...] = ()  # The backbone's own maps.
+
+
+class Maps(NamedTuple):
+    """What an image encoder's backbone computes."""
+
+    grid: Float[Array, "B H W C"]  # The map that DAMSM's regions come from.
+    pooled: Float[Array, "B F"]
+    pyramid: tuple[Float[Array, "B _ _ _"], ...]  # Fine to coarse.
 
 
 class Noise(NamedTuple):

@@ -117,7 +117,10 @@ class Discriminator(nn.Module):
             self.trunk[f"down_{level}"] = Block(nn.Conv2d(width, base << level, 4, 2, 1, bias=False), level > 0)
             width = base << level
             if size >> level + 1 == min(max(size // 4, 4), 16):
-                self.middle, self.region_projection = f"down_{level}", nn.Conv2d(width, config.text.width, 1, bias=False)
+                self.middle, self.region_projection = (
+                    f"down_{level}",
+                    nn.Conv2d(width, config.text.width, 1, bias=False),
+                )
         for index in range((width // (16 * base)).bit_length()):
             self.trunk[f"narrow_{index}"] = Block(_conv(width, width // 2))
             width //= 2

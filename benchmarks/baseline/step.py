@@ -63,7 +63,10 @@ class Baseline(nn.Module):
         )
         self.ema.eval().requires_grad_(False)
         self.discriminators = nn.ModuleDict(
-            {name: networks.Discriminator(config, s, tuned) for name, s in zip(work.discriminators, self.sizes, strict=True)}
+            {
+                name: networks.Discriminator(config, s, tuned)
+                for name, s in zip(work.discriminators, self.sizes, strict=True)
+            }
         )
         weights.load(self.discriminators, work.discriminators)
         self.to(device, memory_format=self.layout)
@@ -155,10 +158,14 @@ class Baseline(nn.Module):
             regions, overall = self.image_encoder(fakes[-1])
         for group in torch.arange(len(pixels)).chunk(groups := -(-len(pixels) // self.config.train.damsm_group)):
             rows = slice(int(group[0]), int(group[-1]) + 1)
-            matching = damsm(regions[rows], overall[rows], [x[rows] for x in text], related[rows, rows], self.config.damsm)
+            matching = damsm(
+                regions[rows], overall[rows], [x[rows] for x in text], related[rows, rows], self.config.damsm
+            )
             loss += weight.damsm * matching / groups
         loss.backward()
         self.generator_optimizer.step()
         with torch.no_grad():
-            torch._foreach_lerp_(list(self.ema.parameters()), list(self.generator.parameters()), 1 - self.config.train.ema_decay)
+            torch._foreach_lerp_(
+                list(self.ema.parameters()), list(self.generator.parameters()), 1 - self.config.train.ema_decay
+            )
         return {"discriminator/total": discriminator_loss, "generator/total": loss.detach()}

@@ -3,49 +3,11 @@ import jax
 import numpy as np
 import pytest
 
-from tests.support import random_params, random_text, softmax
-from ttig.models import convolution
+from tests.support import naive_conv, random_params, random_text, softmax
 from ttig.models.affine import AffineCombination
 from ttig.models.attention import ChannelAttention, SpatialAttention
-from ttig.models.layers import BatchNorm, max_pool
-
-
-def naive_conv(x, kernel, stride=1, padding=((1, 1), (1, 1))):
-    padded = np.pad(np.float64(x), ((0, 0), *padding, (0, 0)))
-    windows = np.lib.stride_tricks.sliding_window_view(padded, kernel.shape[:2], axis=(1, 2))
-    return np.einsum("bhwcij,ijco->bhwo", windows[:, ::stride, ::stride], kernel)
-
-
-def test_four_convolutions_equal_upsampling_then_one():
-    rng = np.random.default_rng(0)
-    x, kernel = rng.normal(size=(2, 4, 5, 6)), rng.normal(size=(3, 3, 6, 7))
-    expected = naive_conv(x.repeat(2, axis=1).repeat(2, axis=2), kernel)
-    np.testing.assert_allclose(jax.jit(convolution.upsample_and_convolve)(x, kernel), expected, atol=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("size", "stride", "padding"),
-    [
-        ((3, 3), 1, ((1, 1), (1, 1))),
-        ((4, 4), 2, ((1, 1), (1, 1))),
-        ((2, 2), 1, ((1, 0), (0, 1))),
-        ((3, 1), 2, ((0, 0), (0, 0))),
-    ],
-)
-def test_our_weight_gradient_equals_xlas(monkeypatch, size, stride, padding):
-    rng = np.random.default_rng(0)
-    x, kernel = rng.normal(size=(6, 20, 18, 5)), rng.normal(size=(*size, 5, 7))
-
-    def gradients(threshold):
-        monkeypatch.setattr(convolution, "_LEAST_MULTIPLICATIONS", threshold)
-        grad = jax.jit(
-            jax.grad(lambda *args: jax.numpy.sin(convolution.convolve(*args, stride, padding)).sum(), (0, 1))
-        )
-        assert ("while" in grad.lower(x, kernel).as_text()) == (threshold == 0)
-        return grad(x, kernel)
-
-    for ours, xlas in zip(gradients(0), gradients(np.inf), strict=True):
-        np.testing.assert_allclose(ours, xlas, atol=1e-3)
+from ttig.models.layers import leaky_relu, max_pool
+from ttig.models.normalisation import BatchNorm, PixelNorm
 
 
 def test_batch_norm_keeps_stacked_batches_apart():
@@ -59,11 +21,36 @@ def test_batch_norm_keeps_stacked_batches_apart():
         np.testing.assert_allclose(y[:, index], expected * params["scale"] + params["bias"], atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("shape", "activation"), [((5, 6), nn.glu), ((3, 4, 5, 6), jax.nn.identity), ((3, 2, 4, 5, 6), leaky_relu)]
+)
+def test_batch_norms_own_gradient_equals_autodiffs(shape, activation):
+    x = np.random.default_rng(0).normal(2, 3, size=shape).astype("f")
+    params, axes = random_params(BatchNorm(), x), (0,) if len(shape) == 2 else (0, -3, -2)
+
+    def naive(variables, x):
+        standard = (x - x.mean(axes, keepdims=True)) / (x.var(axes, keepdims=True) + 1e-5) ** 0.5
+        return activation(standard * variables["params"]["scale"] + variables["params"]["bias"])
+
+    ours, expected = (
+        jax.jit(jax.grad(lambda *args, f=f: jax.numpy.sin(3 * f(*args)).sum(), (0, 1)))({"params": params}, x)
+        for f in (BatchNorm(activation).apply, naive)
+    )
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-4), ours, expected)
+
+
 def test_batch_norm_reuses_recorded_statistics():
     x = np.random.default_rng(0).normal(size=(3, 4, 5, 6)).astype("f")
     variables = {"params": random_params(BatchNorm(), x)}
     together, recorded = BatchNorm().apply(variables, x, mutable="batch_stats")
     np.testing.assert_allclose(BatchNorm().apply(variables | recorded, x[:1]), together[:1], atol=1e-6)
+
+
+def test_pixel_norm_scales_each_pixel_on_its_own():
+    x = np.random.default_rng(0).normal(size=(3, 4, 5, 6)).astype("f")
+    params = random_params(PixelNorm(), x)
+    expected = x / np.sqrt(np.square(x).mean(-1, keepdims=True) + 1e-5) * params["scale"] + params["bias"]
+    np.testing.assert_allclose(PixelNorm().apply({"params": params}, x), expected, atol=1e-5)
 
 
 def test_acm_is_h_times_w_plus_b():

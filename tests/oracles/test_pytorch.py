@@ -39,7 +39,7 @@ def test_inception(size):
         getattr(network, name).register_forward_hook(lambda _, __, out, name=name: seen.update({name: out}))
     network(torch.nn.functional.interpolate(torch.tensor(IMAGES).movedim(-1, 1), size, mode="bilinear"))
     params = pretrained.inception(pretrained.read(SOURCES.inception, "inception"))
-    grid, pooled = jax.jit(Inception(size).apply)({"params": params}, IMAGES)
+    grid, pooled, _ = jax.jit(Inception(size).apply)({"params": params}, IMAGES)
     assert_matches(grid, seen["Mixed_6e"])
     assert_matches(pooled, seen["avgpool"].flatten(1))
 

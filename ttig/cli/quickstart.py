@@ -9,7 +9,7 @@ from ttig.cli.data import TOY_SCENES
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "quickstart", quickstart, "ttig quickstart --workdir quickstart")
     add_path(parser, "--workdir", "where data, encoders, run, model and samples.png go")
-    add_config(parser, default="toy")
+    add_config(parser, default="toy_fast")
 
 
 def quickstart(args: argparse.Namespace) -> None:

@@ -1,8 +1,10 @@
-"""`ttig sample` and `ttig legend`."""
+"""The commands that use an exported model."""
 
 import argparse
 import importlib
 import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from ttig.cli.arguments import (
     Commands,
@@ -15,35 +17,98 @@ from ttig.cli.arguments import (
     start_jax,
 )
 
+if TYPE_CHECKING:
+    from ttig.inference import Model
+
+_MASK = "a picture of any size, with white objects on black"
+
 
 def add_commands(commands: Commands) -> None:
-    example = 'ttig sample --model MODEL --mask mask.png --caption "a red ball on the grass" --out ball.png'
-    parser = add_command(commands, "sample", sample, example)
-    add_path(parser, "--model", "a folder written by `ttig export`")
-    add_path(parser, "--mask", "a picture of any size, with white objects on black")
+    parser = _add_painter(commands, sample, '--mask mask.png --caption "a red ball on the grass" --out ball.png')
+    add_path(parser, "--mask", _MASK)
     parser.add_argument("--caption", required=True, help="what to show")
-    parser.add_argument("--seed", type=int, default=0, help="fixes the noise (default: 0)")
-    add_path(parser, "--out", "the picture to write")
-    add_overwrite(parser)
-    add_background(parser)
+
+    example = '--mask mask.png --caption "a red ball at night" --new-caption "a blue ball at night" --out blue.png'
+    parser = _add_painter(commands, edit, example)
+    add_path(parser, "--mask", _MASK)
+    parser.add_argument("--caption", required=True, help="the caption of the image to edit")
+    parser.add_argument("--new-caption", required=True, help="what the region should follow")
+    add_path(parser, "--region", "a mask of what may change (default: the objects)", required=False)
+
+    example = '--part left.png "a red ball" --part right.png "a striped blue box" --setting "at night" --out two.png'
+    parser = _add_painter(commands, compose, example)
+    part = "an object's mask and its caption; repeat it, from back to front"
+    parser.add_argument("--part", nargs=2, action="append", required=True, metavar=("MASK", "CAPTION"), help=part)
+    parser.add_argument("--setting", required=True, help="the caption of everything else")
+
+    example = '--mask mask.png --caption "a red ball at night" --to-caption "a blue ball on the sand" --out dawn.gif'
+    parser = _add_painter(commands, interpolate, example)
+    add_path(parser, "--mask", _MASK)
+    parser.add_argument("--caption", required=True, help="the first frame's caption")
+    parser.add_argument("--to-caption", help="the last frame's caption (default: the same)")
+    parser.add_argument("--to-seed", type=int, help="the last frame's seed (default: the same)")
+    parser.add_argument("--frames", type=int, default=8, help="how many, with both ends (default: 8)")
 
     parser = add_command(commands, "legend", legend, "ttig legend MODEL")
     parser.add_argument("model", type=path, metavar="MODEL", help="a folder written by `ttig export`")
 
 
+def _add_painter(
+    commands: Commands, run: Callable[[argparse.Namespace], None], example: str
+) -> argparse.ArgumentParser:
+    parser = add_command(commands, run.__name__, run, f"ttig {run.__name__} --model MODEL {example}")
+    add_path(parser, "--model", "a folder written by `ttig export`")
+    add_path(parser, "--out", "the picture to write")
+    add_overwrite(parser)
+    parser.add_argument("--seed", type=int, default=0, help="fixes the noise (default: 0)")
+    parser.add_argument("--truncation", type=float, default=1.0, help="scales the noise, from 1 (the default) to 0")
+    add_background(parser)
+    return parser
+
+
 def sample(args: argparse.Namespace) -> None:
     """Makes an image from a mask and a caption."""
-    require_writable(args)
-    start_jax(args)
-    _import_nltk_quickly()
+    model = _open_model(args)
     from ttig import images
-    from ttig.inference import Model
 
-    model = Model.load(args.model)
     segmentation = model.read_mask(args.mask, args.background)
-    images.write(args.out, model.generate(segmentation, args.caption, args.seed))
-    print(f"Words {model.read_caption(args.caption)}")
+    images.write(args.out, model.generate(segmentation, args.caption, args.seed, truncation=args.truncation))
+    _show_words(model, args.caption)
     print(f"Objects cover {(segmentation > 0).mean():.1%} of the mask. Wrote {args.out}.")
+
+
+def edit(args: argparse.Namespace) -> None:
+    """Remakes a sampled image so that one region follows a new caption, and the rest stays."""
+    model = _open_model(args)
+    from ttig import images
+
+    captions = args.caption, args.new_caption
+    images.write(args.out, model.edit(args.mask, *captions, args.seed, region=args.region, **_options(args)))
+    _show_words(model, *captions)
+    print(f"Wrote {args.out}.")
+
+
+def compose(args: argparse.Namespace) -> None:
+    """Makes an image with a caption for each object."""
+    model = _open_model(args)
+    from ttig import images
+
+    parts = [(path(mask), caption) for mask, caption in args.part]
+    images.write(args.out, model.compose(parts, args.setting, args.seed, **_options(args)))
+    _show_words(model, *(caption for _, caption in parts), args.setting)
+    print(f"Wrote {args.out}.")
+
+
+def interpolate(args: argparse.Namespace) -> None:
+    """Moves between two captions or seeds. It writes a strip, or an animation if --out ends in .gif."""
+    model = _open_model(args)
+    from ttig import images
+
+    captions = args.caption, args.caption if args.to_caption is None else args.to_caption
+    seeds = args.seed, args.seed if args.to_seed is None else args.to_seed
+    images.write_frames(args.out, model.interpolate(args.mask, captions, seeds, args.frames, **_options(args)))
+    _show_words(model, *dict.fromkeys(captions))
+    print(f"Wrote {args.out}.")
 
 
 def legend(args: argparse.Namespace) -> None:
@@ -53,6 +118,24 @@ def legend(args: argparse.Namespace) -> None:
     classes = folders.read_manifest(args.model, folders.Kind.MODEL)["classes"]
     for number, name in enumerate(["background", *(classes or ["any object: this model takes black-and-white masks"])]):
         print(f"{number:3} {name}")
+
+
+def _open_model(args: argparse.Namespace) -> "Model":
+    require_writable(args)
+    start_jax(args)
+    _import_nltk_quickly()
+    from ttig.inference import Model
+
+    return Model.load(args.model)
+
+
+def _options(args: argparse.Namespace) -> dict[str, Any]:
+    return {"background": args.background, "truncation": args.truncation}
+
+
+def _show_words(model: "Model", *captions: str) -> None:
+    for caption in captions:
+        print(f"Words {model.read_caption(caption)}")
 
 
 def _import_nltk_quickly() -> None:

@@ -41,7 +41,7 @@ class Classifier:
     def features(self, params: Params, pixels: UInt8[Array, "B H H 3"]) -> Float[Array, "B 2048"]:
         """`params` is the field of that name, on the devices."""
         images = (_resize_as_tensorflow_1(pixels) - 128) / 128 if self.of_2015 else ops.from_pixels(pixels)
-        return Inception(_SIZE, of_2015=self.of_2015).bind({"params": params})(images)[1]
+        return Inception(_SIZE, of_2015=self.of_2015).bind({"params": params})(images).pooled
 
     def logits(self, features: Float[np.ndarray, "N 2048"]) -> Float[np.ndarray, "N classes"]:
         """The original Inception Score leaves the bias out."""

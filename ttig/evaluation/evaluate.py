@@ -8,6 +8,7 @@ from typing import Literal
 from etils import epath
 
 from ttig import hosts
+from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Prepared
 from ttig.errors import UserError
 from ttig.evaluation import tables
@@ -86,8 +87,7 @@ class Evaluation:
     @property
     def _setting(self) -> results.Line:
         """What the lines of this evaluation have in common."""
-        pos_filter = self._model.config.text.pos_filter or self.options.filter_captions
-        return {"protocol": self._scorer.protocol, "pos_filter": pos_filter}
+        return {"protocol": self._scorer.protocol, "pos_filter": self._scorer.pos_filter}
 
     @functools.cached_property
     def _model(self) -> Exported:
@@ -99,4 +99,4 @@ class Evaluation:
         judge = Judge.load(self.judge or self.workdir / runs.ENCODERS_FOLDER)
         source = self.inception or self._model.config.pretrained.inception
         classifier = None if source == NO_INCEPTION else Classifier.load(source)
-        return Scorer(self._model, data, judge, classifier, self.options)
+        return Scorer(self._model, data, judge, classifier, self.options, Pipeline)

@@ -27,7 +27,8 @@ class Painter:
         self._compare = sharding.jit(_changes, out_shardings=sharding.replicated(mesh))
 
     def paint(self, generator: Params, batch: Batch) -> UInt8[Array, "B H W 3"]:
-        return self._paint(generator, self._text_encoder, sharding.put_batch(self._mesh, batch))
+        without_photos = batch._replace(image=batch.image[:, :0])
+        return self._paint(generator, self._text_encoder, sharding.put_batch(self._mesh, without_photos))
 
     def responses(self, generator: Params, batches: Iterable[Batch], count: int) -> Scores:
         """Paints the first samples again: with the object's word edited, with no object, and with other noise."""

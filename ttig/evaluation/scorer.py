@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -14,8 +14,6 @@ from jaxtyping import Array, UInt8
 from tqdm.auto import tqdm
 
 from ttig import hosts, images, ops, sharding
-from ttig.data.pipeline import Pipeline
-from ttig.data.schema import Prepared
 from ttig.errors import UserError
 from ttig.evaluation import segmentation, tally
 from ttig.evaluation.classifier import Classifier, default_batch_size
@@ -26,6 +24,9 @@ from ttig.metrics.distributions import Moments
 from ttig.storage import cache
 from ttig.storage.exported import Exported
 from ttig.structs import Batch, Params
+
+if TYPE_CHECKING:
+    from ttig.data.schema import Prepared
 
 _PROBED_SAMPLES = 1_000
 
@@ -41,23 +42,29 @@ class Options:
 
 class Scorer:
     def __init__(
-        self, model: Exported, data: Prepared, judge: Judge, classifier: Classifier | None, options: Options
+        self,
+        model: Exported,
+        data: "Prepared",
+        judge: Judge,
+        classifier: Classifier | None,
+        options: Options,
+        pipeline: type,
     ) -> None:
+        """`pipeline` is the class that reads `data`. It is passed in so that scoring needs no TensorFlow."""
         self._data, self._judge, self._classifier, self._options = data, judge, classifier, options
         self._mesh, self._config = sharding.make_mesh(), copy.deepcopy(model.config)
         self._config.seed = options.seed
-        self._config.text.pos_filter |= options.filter_captions
+        self.pos_filter = self._config.text.pos_filter = model.config.text.pos_filter or options.filter_captions
         self.samples = options.samples or min(self._config.evaluate.samples, data.count("val", "captions"))
         self._batch_size = options.batch_size or default_batch_size() * self._mesh.size
         if self.samples < tally.GROUPS:
             raise UserError(f"Scores need at least {tally.GROUPS} samples, not {self.samples}. Set --samples.")
-        if self._batch_size % self._mesh.size:
-            raise UserError(f"--batch-size {self._batch_size} must be a multiple of the {self._mesh.size} devices.")
+        sharding.check_batch_size("--batch-size", self._batch_size, self._mesh.size)
         if model.classes and model.classes != list(data.classes):
             raise UserError(f"The model takes class labels, and {data.folder} has other classes than it knows.")
         self._rows = sharding.local_rows(self._mesh, self._batch_size)
         words = self._config.train.max_words
-        self._pipeline = Pipeline(data, model.vocabulary, self._config, self._batch_size, words, self._rows)
+        self._pipeline = pipeline(data, model.vocabulary, self._config, self._batch_size, words, self._rows)
         self._painter = Painter(model, data.classes, self._mesh, options.seed)
         self._look = sharding.jit_over(self._mesh, self._look_at)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Bool, UInt8
 
 from ttig.data import toy
 
@@ -63,6 +63,11 @@ def score(paint: Callable[[Sequence[toy.Scene]], Pictures], scenes: Sequence[toy
         leak=float(change[~objects].mean() / max(change[objects].mean(), 1e-9)),
         empty_mask=float(_is_object(_nearest_tones(paint([emptied(scene) for scene in scenes]))).mean()),
     )
+
+
+def commonest_names(pictures: Pictures, regions: Bool[np.ndarray, "B H W"]) -> np.ndarray:
+    """The colour or ground that most of each region shows."""
+    return _commonest(_nearest_tones(pictures), regions)
 
 
 def _nearest_tones(pictures: Pictures) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The two halves of the GAN loss, on logits."""
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
@@ -20,3 +22,12 @@ def as_fake(logits: Logits, valid: Valid | None = None) -> Scalar:
 def as_real(logits: Logits, valid: Valid | None = None) -> Scalar:
     """The cost of labelling these real: mean softplus(−x), over the valid ones."""
     return as_fake(-logits, valid)
+
+
+def all_as_real(batches: Sequence[Logits]) -> Scalar:
+    """The sum of several batches' costs."""
+    return jnp.stack([as_real(logits) for logits in batches]).sum()
+
+
+def all_as_fake(batches: Sequence[Logits]) -> Scalar:
+    return all_as_real([-logits for logits in batches])

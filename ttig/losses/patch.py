@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from ttig.losses.adversarial import Logits, as_fake, as_real
+from ttig.losses.adversarial import Logits, all_as_fake, all_as_real
 from ttig.structs import Scalar
 
 
@@ -23,9 +22,9 @@ def random_crops(key: PRNGKeyArray, images: Float[Array, "B H H C"], size: int) 
 
 def discriminator_loss(real: Sequence[Logits], fake: Sequence[Logits]) -> Scalar:
     """Eq. 3, from one discriminator's logits on the crops of each finer stage."""
-    return jnp.stack([as_real(r) + as_fake(f) for r, f in zip(real, fake, strict=True)]).sum()
+    return all_as_real(real) + all_as_fake(fake)
 
 
 def generator_loss(fake: Sequence[Logits]) -> Scalar:
     """One discriminator's share of Eq. 4, from its logits on the crops of each finer stage."""
-    return jnp.stack([as_real(f) for f in fake]).sum()
+    return all_as_real(fake)

@@ -9,8 +9,9 @@ from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 from ttig import ops
 from ttig.models.affine import AffineCombination, concatenate_mask
 from ttig.models.attention import ChannelAttention, SpatialAttention
+from ttig.models.blending import Regions, blend
 from ttig.models.layers import Conv, ResidualBlock, UpBlock, dense
-from ttig.models.normalisation import BatchNorm
+from ttig.models.normalisation import NORMS
 from ttig.structs import Generated, Noise, Text
 
 
@@ -29,14 +30,18 @@ class Stem(nn.Module):
 
     size: int
     features: int
+    norm: str
+    uses_acm: bool  # Before each doubling.
 
     @nn.compact
-    def __call__(self, code: Float[Array, "B C"]) -> Float[Array, "B size size features"]:
+    def __call__(self, code: Float[Array, "B C"], layout: Float[Array, "B H W M"]) -> Float[Array, "B size size F"]:
         channels = self.features * self.size // 4
-        h = BatchNorm(nn.glu, name="norm")(dense(code, 2 * 4 * 4 * channels, "dense"))
+        h = NORMS[self.norm](nn.glu, name="norm")(dense(code, 2 * 4 * 4 * channels, "dense"))
         h = h.reshape(-1, 4, 4, channels)
-        while h.shape[1] < self.size:
-            h = UpBlock(h.shape[-1] // 2, name=f"up{2 * h.shape[1]}")(h)
+        while (size := 2 * h.shape[1]) <= self.size:
+            if self.uses_acm:
+                h = AffineCombination(self.features // 2, name=f"acm{size}")(h, ops.shrink(layout, size))
+            h = UpBlock(h.shape[-1] // 2, self.norm, name=f"up{size}")(h)
         return h
 
 
@@ -48,10 +53,11 @@ class Stage(nn.Module):
     spatial_attention: bool
     channel_attention: bool  # It reads the spatial attention's output.
     uses_acm: bool
+    norm: str
 
     @nn.compact
     def __call__(
-        self, h: Float[Array, "B H W C"], text: Text, layout: Float[Array, "B 2*H 2*W M"]
+        self, h: Float[Array, "B H W C"], text: Text, layout: Float[Array, "B 2*H 2*W M"], regions: Regions | None
     ) -> tuple[Float[Array, "B 2*H 2*W width"], Float[Array, "B 2*H 2*W 3"]]:
         if self.spatial_attention:
             parts = [h, SpatialAttention(name="spatial_attention")(h, text)]
@@ -60,8 +66,10 @@ class Stage(nn.Module):
             h = jnp.concatenate(parts, axis=-1)
         h = AffineCombination(self.width, name="acm")(h, layout) if self.uses_acm else concatenate_mask(h, layout)
         for index in range(self.residual_blocks):
-            h = ResidualBlock(name=f"residual{index}")(h)
-        h = UpBlock(self.width, name="up")(h)
+            h = ResidualBlock(self.norm, name=f"residual{index}")(h)
+        h = UpBlock(self.width, self.norm, name="up")(h)
+        if regions is not None:
+            h = blend(h, regions)
         return h, jnp.tanh(Conv(3, name="to_image")(h).astype(jnp.float32))
 
 
@@ -77,6 +85,8 @@ class Generator(nn.Module):
     dtype: DTypeLike = jnp.float32
     uses_acm: bool = True
     channel_attention: bool = True
+    norm: str = "batch"
+    stem_acm: bool = False
 
     @nn.nowrap
     def draw_noise(self, key: PRNGKeyArray, batch_size: int) -> Noise:
@@ -90,20 +100,23 @@ class Generator(nn.Module):
         text: Text,
         noise: Noise,
         graft: Float[Array, "B _ _ C"] | None = None,
+        regions: Regions | None = None,
     ) -> Generated:
-        """`graft` replaces the features that the first stage passes on (Fig. 8)."""
+        """`graft` replaces the features that the first stage passes on (Fig. 8). `blend` describes `regions`."""
         layout = ops.objects_of(segmentation)
         if self.classes:
             layout = nn.one_hot(segmentation, 1 + self.classes, dtype=self.dtype)[..., 1:]
         condition, mean, log_variance = ConditioningAugmentation(name="conditioning")(text.sentence, noise.epsilon)
         code = jnp.concatenate([condition, noise.z], axis=-1).astype(self.dtype)
-        h = Stem(self.sizes[0] // 2, 2 * self.width, name="stem")(code)
+        h = Stem(self.sizes[0] // 2, 2 * self.width, self.norm, self.stem_acm, name="stem")(code, layout)
         images = []
         for index, size in enumerate(self.sizes):
             later = index > 0
             blocks = self.residual_blocks if later else 1
-            stage = Stage(self.width, blocks, later, self.channel_attention, self.uses_acm, name=f"stage{index + 1}")
-            h, image = stage(h, text, ops.shrink(layout, size))
+            stage = Stage(
+                self.width, blocks, later, self.channel_attention, self.uses_acm, self.norm, name=f"stage{index + 1}"
+            )
+            h, image = stage(h, text, ops.shrink(layout, size), regions)
             if not later:
                 self.sow("intermediates", "first_features", h)
                 h = h if graft is None else graft.astype(h.dtype)

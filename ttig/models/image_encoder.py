@@ -7,7 +7,7 @@ from jaxtyping import Array, Float
 
 from ttig.models.inception import Inception
 from ttig.models.layers import Conv, dense, leaky_relu
-from ttig.structs import ImageFeatures
+from ttig.structs import ImageFeatures, Maps
 
 
 class SmallBackbone(nn.Module):
@@ -23,11 +23,12 @@ class SmallBackbone(nn.Module):
     def first_layer(self, images: Float[Array, "B H W 3"]) -> Float[Array, "B _ _ C"]:
         return leaky_relu(self.first(images.astype(self.dtype)))
 
-    def __call__(self, images: Float[Array, "B H W 3"]) -> tuple[Float[Array, "B _ _ C"], Float[Array, "B C"]]:
-        x = self.first_layer(images)
+    def __call__(self, images: Float[Array, "B H W 3"]) -> Maps:
+        x, pyramid = self.first_layer(images), []
         for conv in self.down:
             x = leaky_relu(conv(x))
-        return x, x.mean(axis=(1, 2))
+            pyramid.append(x)
+        return Maps(x, x.mean(axis=(1, 2)), tuple(pyramid))
 
 
 class ImageEncoder(nn.Module):
@@ -39,8 +40,10 @@ class ImageEncoder(nn.Module):
 
     @nn.compact
     def __call__(self, images: Float[Array, "B H W 3"]) -> ImageFeatures:
-        grid, pooled = (x.astype(jnp.float32) for x in self.backbone(images))
+        maps = self.backbone(images)
+        grid, pooled = maps.grid.astype(jnp.float32), maps.pooled.astype(jnp.float32)
         return ImageFeatures(
             regions=dense(grid.reshape(grid.shape[0], -1, grid.shape[-1]), self.width, "regions"),
             overall=dense(pooled, self.width, "overall", use_bias=True),
+            pyramid=maps.pyramid,
         )

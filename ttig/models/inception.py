@@ -10,6 +10,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from ttig.models.layers import Conv, max_pool
+from ttig.structs import Maps
 
 _Pool = Callable[..., Array]
 
@@ -108,7 +109,7 @@ class _BlockE(nn.Module):
 
 
 class Inception(nn.Module):
-    """Takes images of any size in [-1, 1]. Returns the Mixed_6e map and the pooled features."""
+    """Takes images of any size in [-1, 1]. Its grid is Mixed_6e, and it pools 2,048 features."""
 
     input_size: int = 299
     dtype: DTypeLike = jnp.float32
@@ -121,16 +122,17 @@ class Inception(nn.Module):
         return nn.relu(self.Conv2d_1a_3x3(images.astype(self.dtype)))
 
     @nn.compact
-    def __call__(self, images: Float[Array, "B H W 3"]) -> tuple[Float[Array, "B _ _ 768"], Float[Array, "B 2048"]]:
+    def __call__(self, images: Float[Array, "B H W 3"]) -> Maps:
         pool = functools.partial(nn.avg_pool, count_include_pad=not self.of_2015)
         shape = (images.shape[0], self.input_size, self.input_size, 3)
         x = self.first_layer(jax.image.resize(images, shape, "bilinear", antialias=False))
         x = _unit(x, "Conv2d_2a_3x3", 32, (3, 3), padded=False)
-        x = _max_pool(_unit(x, "Conv2d_2b_3x3", 64, (3, 3)))
+        x = fine = _max_pool(_unit(x, "Conv2d_2b_3x3", 64, (3, 3)))
         x = _unit(x, "Conv2d_3b_1x1", 80)
         x = _max_pool(_unit(x, "Conv2d_4a_3x3", 192, (3, 3), padded=False))
         for letter, pool_width in zip("bcd", (32, 64, 64), strict=True):
             x = _BlockA(pool_width, pool, name=f"Mixed_5{letter}")(x)
+        middle = x
         x = _BlockB(name="Mixed_6a")(x)
         for letter, width in zip("bcde", (128, 160, 160, 192), strict=True):
             x = _BlockC(width, pool, name=f"Mixed_6{letter}")(x)
@@ -138,4 +140,4 @@ class Inception(nn.Module):
         x = _BlockD(name="Mixed_7a")(x)
         x = _BlockE(pool, name="Mixed_7b")(x)
         x = _BlockE(nn.max_pool if self.of_2015 else pool, name="Mixed_7c")(x)
-        return grid, x.astype(jnp.float32).mean(axis=(1, 2))
+        return Maps(grid, x.astype(jnp.float32).mean(axis=(1, 2)), (fine, middle, grid, x))

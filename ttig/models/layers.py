@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ttig.models.convolution import convolve, upsample_and_convolve
-from ttig.models.normalisation import BatchNorm
+from ttig.models.normalisation import NORMS
 
 _orthogonal = nn.initializers.orthogonal()
 
@@ -54,15 +54,18 @@ class UpBlock(nn.Module):
     """Nearest ×2, 3×3 convolution, BatchNorm, GLU."""
 
     features: int
+    norm: str
 
     @nn.compact
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B 2*H 2*W O"]:
         kernel = self.param("kernel", _orthogonal, (3, 3, x.shape[-1], 2 * self.features))
-        return BatchNorm(nn.glu, name="norm")(upsample_and_convolve(x, kernel))
+        return NORMS[self.norm](nn.glu, name="norm")(upsample_and_convolve(x, kernel))
 
 
 class ResidualBlock(nn.Module):
+    norm: str
+
     @nn.compact
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B H W C"]:
-        y = BatchNorm(nn.glu, name="norm1")(Conv(2 * x.shape[-1], name="conv1")(x))
-        return x + BatchNorm(name="norm2")(Conv(x.shape[-1], name="conv2")(y))
+        y = NORMS[self.norm](nn.glu, name="norm1")(Conv(2 * x.shape[-1], name="conv1")(x))
+        return x + NORMS[self.norm](name="norm2")(Conv(x.shape[-1], name="conv2")(y))

@@ -82,3 +82,19 @@ def _backward(activation: Activation, saved: tuple[Array, ...], grad: Array) -> 
 
 
 _normalise.defvjp(_forward, _backward)
+
+
+class PixelNorm(nn.Module):
+    """Scales each pixel's channels to a mean square of 1, so that training and sampling compute the same."""
+
+    activation: Activation = jax.nn.identity
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B ... C"]) -> Float[Array, "B ... _"]:
+        scale = self.param("scale", _near_one, x.shape[-1:])
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
+        mean_square = jnp.square(x.astype(jnp.float32)).mean(-1, keepdims=True)
+        return _apply(self.activation, x, scale, bias, jnp.zeros(()), mean_square)
+
+
+NORMS = {"batch": BatchNorm, "pixel": PixelNorm}

@@ -102,7 +102,9 @@ def _convolve(x: Array, kernel: Array, scale: float, padding: int, partner: Arra
         return jax.lax.dynamic_update_index_in_dim(y, done.transpose(2, 0, 3, 1, 4), index, 0), total
 
     # Any filling will do. XLA would share a constant one between layers, and hold it for the whole step.
-    y = jnp.full((rows // at_once, at_once, side, grid[1], side, kernel.shape[3 if partner is None else 2]), x[0, 0, 0, 0])
+    y = jnp.full(
+        (rows // at_once, at_once, side, grid[1], side, kernel.shape[3 if partner is None else 2]), x[0, 0, 0, 0]
+    )
     y, total = jax.lax.fori_loop(0, len(y), convolve_rows, (y, jnp.zeros_like(weights)))
     return y.reshape(len(x), grid[0] * side, grid[1] * side, -1)[:, :height, :width], _transform(scheme.kernel.T, total)
 

@@ -64,7 +64,7 @@ def run(job: Job[State], schedule: Schedule, mesh: Mesh, workdir: Workdir) -> No
         hosts.say(f"{job.name}: compiling the step.")
         state = _resume_or_start(job, store, start, mesh, layout)
         _require_finite_weights(job.complete(state), start)  # Compiles both now: a preemption leaves no time to.
-        batches = (sharding.put_batch(mesh, batch) for batch in job.batches(start))
+        batches: Iterator[Batch] = (sharding.put_batch(mesh, batch) for batch in job.batches(start))
         first = next(batches)
         compiled = sharding.jit_step(mesh, job.step, layout).lower(state, job.frozen, first).compile()
         batches = itertools.chain([first], batches)

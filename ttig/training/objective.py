@@ -15,12 +15,13 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from ttig import ops
 from ttig.build import Networks
 from ttig.config import Config
-from ttig.losses import conditional, damsm, kl, patch, perceptual, structure, word_level
+from ttig.losses import adversarial, conditional, damsm, kl, patch, perceptual, structure, word_level
 from ttig.models.discriminator import Discriminator, Features
 from ttig.structs import Batch, Generated, ImageFeatures, Params, Scalar, Text
 from ttig.training.state import Frozen
 
 Terms = dict[str, Scalar]
+FEATURE_HEADS = "feature_heads"  # Their key among the discriminators' weights, and their loss's name.
 Result = TypeVar("Result")
 
 
@@ -32,6 +33,13 @@ class Targets(NamedTuple):
     text: Text
     related: Bool[Array, "B B"]
     crop_key: PRNGKeyArray
+
+
+class Fakes(NamedTuple):
+    """The generator's outputs, and what the frozen image encoder sees in the last stage's."""
+
+    generated: Generated
+    features: ImageFeatures
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +57,9 @@ class Objective:
             crop_key=crop_key,
         )
 
+    def fakes(self, generated: Generated, frozen: Frozen) -> Fakes:
+        return Fakes(generated, self.rematerialised(self._encode)(frozen, generated.images[-1]))
+
     def total(self, terms: Terms) -> Scalar:
         return sum((self.config.loss[name.split("/")[0]] * term for name, term in terms.items()), jnp.zeros(()))
 
@@ -56,21 +67,31 @@ class Objective:
         """On request, drops the function's activations and computes them again for its backward pass."""
         return jax.checkpoint(function) if self.config.memory.rematerialise else function
 
-    def discriminator_terms(self, params: Params, generated: Generated, targets: Targets) -> Terms:
-        fakes = jax.lax.stop_gradient(generated.images)
-        return self._enabled(self._for_each_discriminator(self._train_discriminator, params, fakes, targets))
+    def discriminator_terms(self, params: Params, fakes: Fakes, frozen: Frozen, targets: Targets) -> Terms:
+        generated, features = jax.lax.stop_gradient(fakes)
+        terms = self._for_each_discriminator(self._train_discriminator, params, generated.images, targets)
+        if self.networks.feature_heads:
+            real, fake = (self._judge(params, x, targets) for x in (self._encode(frozen, targets.images[-1]), features))
+            terms[FEATURE_HEADS] = adversarial.all_as_real(real) + adversarial.all_as_fake(fake)
+        return self._enabled(terms)
 
-    def generator_terms(self, generated: Generated, params: Params, frozen: Frozen, targets: Targets) -> Terms:
+    def generator_terms(self, fakes: Fakes, params: Params, frozen: Frozen, targets: Targets) -> Terms:
         """`params` are the discriminators'. Adversarial terms are named after the discriminator's stage."""
-        params = jax.lax.stop_gradient(params)
+        params, (generated, features) = jax.lax.stop_gradient(params), fakes
         terms = self._for_each_discriminator(self._fool_discriminator, params, generated.images, targets)
         terms["kl"] = kl.loss(generated.mean, generated.log_variance)
+        if self.networks.feature_heads:
+            terms[FEATURE_HEADS] = adversarial.all_as_real(self._judge(params, features, targets))
         if self.config.loss.perceptual:
             terms["perceptual"] = self.rematerialised(self._perceptual_loss)(frozen, generated.images, targets)
-        features = self.rematerialised(self._encode)(frozen, generated.images[-1])
         group_size = self.config.train.damsm_group
         matching = damsm.loss(features, targets.text, targets.related, group_size, **self.config.damsm)
         return self._enabled(terms | {f"damsm/{name}": term for name, term in matching.items()})
+
+    def _judge(self, params: Params, features: ImageFeatures, targets: Targets) -> list[Array]:
+        assert self.networks.feature_heads
+        heads = self.networks.feature_heads.bind({"params": params[FEATURE_HEADS]})
+        return heads(features.pyramid, targets.objects[-1], targets.text.sentence)
 
     def _for_each_discriminator(
         self, judge: Callable[..., Terms], params: Params, fakes: Sequence[Array], targets: Targets

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import Mesh
 
 from ttig import build, ops, sharding
 from ttig.config import Config
@@ -57,6 +58,11 @@ class AbstractStep:
         traced = sharding.jit_step(mesh, self._gan.step, layout).trace(self.state, self.frozen, self.batch)
         return traced.lower(lowering_platforms=tuple(platforms))
 
+    def flops(self, mesh: Mesh) -> float:
+        """Lowers the step for a TPU, and counts its operations."""
+        cost: Any = self.lower(mesh, ["tpu"]).cost_analysis()
+        return cost["flops"]
+
 
 def exchanges(program: str) -> list[Exchange]:
     """Reads the collective operations out of a compiled program's text."""
@@ -82,10 +88,9 @@ def describe(config: Config, devices: int) -> Iterator[str]:
     yield "parameters: " + ", ".join(f"{name} {_count(params) / 1e6:,.2f} M" for name, params in parts.items())
 
     mesh = sharding.make_mesh(devices)
-    for_tpu = step.lower(mesh, ["tpu"])
+    flops = step.flops(mesh)
     yield "lowering for TPU: succeeded"
-    cost: Any = for_tpu.cost_analysis()
-    yield f"work: {cost['flops'] / 1e12:,.3f} TFLOP in each of {settings.steps:,} steps"
+    yield f"work: {flops / 1e12:,.3f} TFLOP in each of {settings.steps:,} steps"
 
     options: Any = {"xla_backend_optimization_level": 0}  # It is never run.
     compiled = step.lower(mesh, ["cpu"]).compile(options)

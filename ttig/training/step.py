@@ -13,7 +13,7 @@ from ttig import ops, sharding
 from ttig.build import Networks
 from ttig.config import Config
 from ttig.structs import Batch, Generated, Noise, Params, Scalar, Text
-from ttig.training.objective import Objective, Terms
+from ttig.training.objective import FEATURE_HEADS, Fakes, Objective, Terms
 from ttig.training.state import Frozen, GanState, Learner, Stream, adam, placeholder_batch, random_key
 
 
@@ -36,11 +36,18 @@ class Gan:
             stage: module.init(stage_key, jnp.zeros((1, module.size, module.size, 4)), text.sentence)["params"]
             for stage_key, (stage, module) in zip(keys, self.networks.discriminators.items(), strict=True)
         }
+        if heads := self.networks.feature_heads:
+            features, _ = self.networks.image_encoder.init_with_output(key, ops.from_pixels(batch.image))
+            inputs = features.pyramid, ops.objects_of(batch.segmentation), text.sentence
+            discriminators[FEATURE_HEADS] = heads.init(key, *inputs)["params"]
         return GanState(
             step=jnp.zeros((), jnp.int32),
             generator=Learner.start(generator["params"], self.generator_optimizer),
             discriminators=Learner.start(discriminators, self.discriminator_optimizer),
-            ema={"params": generator["params"], "batch_stats": jax.tree.map(jnp.zeros_like, generator["batch_stats"])},
+            ema={
+                "params": generator["params"],
+                "batch_stats": jax.tree.map(jnp.zeros_like, generator.get("batch_stats", {})),
+            },
         )
 
     def step(self, state: GanState, frozen: Frozen, batch: Batch) -> tuple[GanState, Terms]:
@@ -51,18 +58,21 @@ class Gan:
         def generate(params: Params) -> Generated:
             return self.networks.generator.bind({"params": params})(batch.segmentation, text, noise)
 
-        def discriminator_loss(params: Params) -> tuple[Scalar, Terms]:
-            return self._report("discriminator", self.objective.discriminator_terms(params, generated, targets))
+        def make_fakes(params: Params) -> Fakes:
+            return self.objective.fakes(self.objective.rematerialised(generate)(params), frozen)
 
-        def generator_loss(outputs: Generated) -> tuple[Scalar, Terms]:
+        def discriminator_loss(params: Params) -> tuple[Scalar, Terms]:
+            return self._report("discriminator", self.objective.discriminator_terms(params, fakes, frozen, targets))
+
+        def generator_loss(outputs: Fakes) -> tuple[Scalar, Terms]:
             terms = self.objective.generator_terms(outputs, whole(discriminators.params), frozen, targets)
             return self._report("generator", terms)
 
         whole = sharding.gathered
-        generated, pull_back = jax.vjp(self.objective.rematerialised(generate), whole(state.generator.params))
+        fakes, pull_back = jax.vjp(make_fakes, whole(state.generator.params))
         grads, discriminator_terms = jax.grad(discriminator_loss, has_aux=True)(whole(state.discriminators.params))
         discriminators = state.discriminators.update(grads, self.discriminator_optimizer)
-        output_grads, generator_terms = jax.grad(generator_loss, has_aux=True)(generated)
+        output_grads, generator_terms = jax.grad(generator_loss, has_aux=True)(fakes)
         generator = state.generator.update(pull_back(output_grads)[0], self.generator_optimizer)
 
         # The warm-up keeps the random first weights out of a short run's average.
@@ -75,6 +85,8 @@ class Gan:
         measure = sharding.jit_over(mesh, self._batch_statistics)
 
         def calibrate(state: GanState) -> GanState:
+            if not state.ema["batch_stats"]:
+                return state
             measured = [measure(state.ema["params"], frozen, sharding.put_batch(mesh, batch)) for batch in batches]
             statistics = jax.tree.map(lambda *values: np.mean(values, axis=0), *jax.device_get(measured))
             return state._replace(ema=state.ema | {"batch_stats": sharding.put(statistics, sharding.replicated(mesh))})

@@ -1,0 +1,17 @@
+"""`toy` with the fast recipe's generator: what `ttig quickstart` trains.
+
+    ttig prepare toy --out DATA
+    ttig pretrain --config toy_fast --data DATA --workdir ENCODERS
+    ttig train --config toy_fast --data DATA --encoders ENCODERS --workdir RUN
+
+docs/results.md has its scores.
+"""
+
+from ttig.config import Config, load
+
+
+def get_config() -> Config:
+    config = load("toy")
+    config.generator.update(norm="pixel", stem_acm=True)
+    config.train.update(steps=1100, checkpoint_every=550)
+    return config

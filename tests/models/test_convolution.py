@@ -1,0 +1,66 @@
+"""Every algorithm against the definition in NumPy, and its gradients against XLA's."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tests.support import naive_conv
+from ttig import sharding
+from ttig.models import convolution, winograd
+
+
+def xla_conv(x, kernel, stride=1, padding=((1, 1), (1, 1))):
+    return jax.lax.conv_general_dilated(
+        x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+
+
+def assert_same_gradients(ours, theirs, *args):
+    found, expected = (jax.jit(jax.grad(lambda *a, f=f: jnp.sin(f(*a)).sum(), (0, 1)))(*args) for f in (ours, theirs))
+    for a, b in zip(found, expected, strict=True):
+        np.testing.assert_allclose(a, b, atol=2e-4 * np.abs(b).max())
+
+
+@pytest.fixture(params=["patches", "winograd"])
+def algorithm(request, monkeypatch):
+    monkeypatch.setattr(convolution, "_LEAST_MULTIPLICATIONS", 0)
+    monkeypatch.setattr(convolution, "_winograd_pays", lambda *_: request.param == "winograd")
+    monkeypatch.setattr(winograd, "_TILES_AT_ONCE", 8)
+    return request.param
+
+
+@pytest.mark.parametrize(("taps", "stride", "margin"), [(3, 1, 1), (3, 1, 0), (5, 1, 2), (4, 2, 1)])
+def test_convolution_with_ragged_tiles(algorithm, taps, stride, margin):
+    rng, padding = np.random.default_rng(0), ((margin, margin),) * 2
+    x, kernel = rng.normal(size=(3, 14, 10, 5)), rng.normal(size=(taps, taps, 5, 17)) / 5
+    ours = jax.jit(lambda *args: convolution.convolve(*args, stride, padding))
+    program = ours.lower(x, kernel).as_text()
+    assert "stablehlo.convolution" not in program
+    assert ("stablehlo.while" in program) == (algorithm == "winograd")
+    np.testing.assert_allclose(ours(x, kernel), naive_conv(x, kernel, stride, padding), atol=1e-4)
+    assert_same_gradients(ours, lambda *args: xla_conv(*args, stride, padding), x, kernel)
+
+
+def test_upsampling_equals_repeating_pixels_and_convolving(algorithm):
+    rng = np.random.default_rng(0)
+    x, kernel = rng.normal(size=(2, 9, 5, 6)), rng.normal(size=(3, 3, 6, 17)) / 5
+    ours = jax.jit(lambda *args: convolution.upsample_and_convolve(*args))
+    np.testing.assert_allclose(ours(x, kernel), naive_conv(x.repeat(2, 1).repeat(2, 2), kernel), atol=1e-4)
+    assert_same_gradients(ours, lambda x, k: xla_conv(x.repeat(2, 1).repeat(2, 2), k), x, kernel)
+
+
+@pytest.mark.parametrize(
+    ("mesh", "dtype", "own"),
+    [
+        (lambda: sharding.make_mesh(1).abstract_mesh, "float32", True),
+        (lambda: sharding.make_mesh(1).abstract_mesh, "bfloat16", False),
+        (lambda: sharding.make_mesh(4).abstract_mesh, "float32", False),
+        (lambda: sharding.abstract_mesh(1), "float32", False),
+    ],
+)
+def test_only_float32_on_one_cpu_leaves_xlas_convolution(mesh, dtype, own):
+    x, kernel = (jax.ShapeDtypeStruct(shape, dtype) for shape in ((8, 64, 64, 48), (3, 3, 48, 96)))
+    with jax.sharding.use_abstract_mesh(mesh()):
+        traced = jax.make_jaxpr(lambda *args: convolution.convolve(*args, 1, ((1, 1), (1, 1))))(x, kernel)
+    assert ("conv_general_dilated" not in str(traced)) == own

@@ -1,0 +1,36 @@
+"""Joins several versions of one picture inside the generator, so that each region follows its own caption.
+
+The versions share their mask and noise, and form a batch. The first is the base, and each other one has a region.
+"""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from ttig import ops
+
+Regions = Bool[Array, "K H H"]
+
+
+def blend(h: Float[Array, "1+K h h C"], regions: Regions) -> Float[Array, "_ h h C"]:
+    """Gives each version the base's features outside its region. At full size, returns the one joined version.
+
+    Later layers thus draw each region against its true surroundings, and the base never changes.
+    """
+    shares, base, changes = _shares(regions), h[:1], h[1:] - h[:1]
+    if h.shape[1] == regions.shape[1]:
+        return base + jnp.sum(shares * changes, axis=0).astype(h.dtype)
+    touched = _grown(ops.shrink(shares, h.shape[1])) > 0
+    return jnp.concatenate([base, base + touched * changes])
+
+
+def _shares(regions: Regions) -> Float[Array, "K H H 1"]:
+    """1 up to a pixel beyond a region, where its objects' edges lie, and ½ for one more. Regions must not overlap."""
+    own = regions[..., None].astype(jnp.float32)
+    near = _grown(own)
+    shares = (near + _grown(near)) / 2 * (1 - own.sum(axis=0) + own)
+    return shares / jnp.maximum(shares.sum(axis=0), 1)
+
+
+def _grown(x: Float[Array, "K H H 1"]) -> Float[Array, "K H H 1"]:
+    return nn.max_pool(x, (3, 3), padding="SAME")

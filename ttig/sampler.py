@@ -1,0 +1,89 @@
+"""The compiled programs behind `Model`. They take checked arrays of fixed shapes, and make one picture each."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, UInt8, UInt32
+
+from ttig import ops, sharding
+from ttig.build import Networks
+from ttig.structs import Generated, Noise, Params, Text
+
+Pixels = UInt8[Array, "H W 3"]
+
+
+class Scene(NamedTuple):
+    segmentation: UInt8[Array, "H W"]
+    word_ids: Int[Array, " T"]
+    seed: UInt32[Array, ""]
+    truncation: Float[Array, ""]
+
+
+class Sampler:
+    def __init__(self, networks: Networks, text_encoder: Params, generator: Params) -> None:
+        weights = jax.device_put((text_encoder, generator))
+
+        def compiled(method: Callable[..., Any]) -> Callable[..., Any]:
+            program = sharding.jit(lambda weights, *args: method(_Bound(networks, *weights), *args))
+            return lambda *args: program(weights, *args)
+
+        self.sample, self.trace = compiled(_Bound.sample), compiled(_Bound.trace)
+        self.blend, self.between = compiled(_Bound.blend), compiled(_Bound.between)
+
+
+class _Bound(NamedTuple):
+    networks: Networks
+    text_encoder: Params
+    generator: Params
+
+    def sample(self, scene: Scene) -> Pixels:
+        return self.trace(scene, None)[0][-1]
+
+    def trace(self, scene: Scene, graft: Float[Array, "_ _ C"] | None) -> tuple[list[Array], list[Array], Array]:
+        """Each stage's image, each word's attention map, and the first stage's features."""
+        inputs = scene.segmentation[None], self._read(scene.word_ids[None]), self._noise(scene)
+        generated, recorded = self.networks.generator.apply(
+            self.generator, *inputs, None if graft is None else graft[None], mutable="intermediates"
+        )
+        seen, stages = recorded["intermediates"], [ops.to_pixels(images[0]) for images in generated.images]
+        last = seen.get(f"stage{len(stages)}")  # The first stage has no attention.
+        attention = list(last["spatial_attention"]["weights"][0][0].transpose(2, 0, 1)) if last else []
+        return stages, attention, seen["first_features"][0][0].astype(jnp.float32)
+
+    def blend(self, scene: Scene, regions: Bool[Array, "K H W"], word_ids: Int[Array, "K T"]) -> Pixels:
+        """The scene, except that each region follows its own words."""
+        text = self._read(jnp.concatenate([scene.word_ids[None], word_ids]))
+        shared = scene.segmentation[None], self._noise(scene)
+        segmentation, noise = jax.tree.map(lambda x: x.repeat(1 + len(regions), axis=0), shared)
+        return _last(self.networks.generator.bind(self.generator)(segmentation, text, noise, regions=regions))
+
+    def between(self, start: Scene, end: Scene, share: Float[Array, ""]) -> Pixels:
+        """A `share` of the way from one caption and seed to another."""
+
+        def mix(a: Array, b: Array) -> Array:
+            return (1 - share) * a + share * b
+
+        # Every word of one caption moves to every word of the other. Attention ignores equal repeats of all words,
+        # so the two ends are the captions' own pictures.
+        words, sentences, word_masks = self._read(jnp.stack([start.word_ids, end.word_ids]))
+        text = Text(
+            words=mix(words[0, :, None], words[1]).reshape(1, -1, words.shape[-1]),
+            sentence=mix(*sentences)[None],
+            word_mask=jnp.outer(*word_masks).reshape(1, -1),
+        )
+        deviation = jnp.where(start.seed == end.seed, 1, jnp.hypot(1 - share, share))  # Of a mix of two draws.
+        noise = jax.tree.map(lambda a, b: mix(a, b) / deviation, self._noise(start), self._noise(end))
+        return _last(self.networks.generator.bind(self.generator)(start.segmentation[None], text, noise))
+
+    def _read(self, word_ids: Int[Array, "B T"]) -> Text:
+        return self.networks.text_encoder.bind({"params": self.text_encoder})(word_ids)
+
+    def _noise(self, scene: Scene) -> Noise:
+        drawn = self.networks.generator.draw_noise(jax.random.key(scene.seed), 1)
+        return jax.tree.map(lambda x: scene.truncation * x, drawn)
+
+
+def _last(generated: Generated) -> Pixels:
+    return ops.to_pixels(generated.images[-1][0])
