@@ -13,5 +13,4 @@ from ttig.config import Config, load
 def get_config() -> Config:
     config = load("toy")
     config.generator.update(norm="pixel", stem_acm=True)
-    config.train.update(steps=1100, checkpoint_every=550)
     return config

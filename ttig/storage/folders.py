@@ -21,7 +21,7 @@ from ttig.structs import Params
 from ttig.text.tagging import Tagger
 from ttig.text.vocabulary import Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks some settings, whose defaults give the networks that it was trained with.
 MANIFEST = "ttig.json"
 
 

@@ -12,6 +12,7 @@ from ttig.storage import folders
 from ttig.structs import Params
 
 FILE = "results.jsonl"
+_FORMAT_VERSION = 1  # Of its lines.
 
 Line = dict[str, Any]
 """{"step", "weights", "protocol", "pos_filter", "scores", "real"}. Scores compare only under one protocol."""
@@ -34,7 +35,7 @@ def read(workdir: epath.Path) -> list[Line]:
 
 def append(workdir: epath.Path, line: Line) -> None:
     with (workdir / FILE).open("a") as file:
-        file.write(json.dumps({"format_version": folders.FORMAT_VERSION, **line}, allow_nan=False) + "\n")
+        file.write(json.dumps({"format_version": _FORMAT_VERSION, **line}, allow_nan=False) + "\n")
 
 
 def key(settings: Mapping[str, Any]) -> str:
