@@ -92,7 +92,7 @@ def ours_training(config: Config, repeats: int) -> Timings:
     return {"train_step": timings | {"peak_gb": on_device or peak_gb()}}
 
 
-def pytorch(config: Config, repeats: int, tuned: bool, bfloat16: bool = False, compiled: bool = False) -> Timings:
+def pytorch(config: Config, repeats: int, trains: bool, tuned: bool, bfloat16: bool, compiled: bool) -> Timings:
     import torch
 
     from benchmarks.baseline.step import Baseline
@@ -117,6 +117,7 @@ def pytorch(config: Config, repeats: int, tuned: bool, bfloat16: bool = False, c
         assert losses["generator/total"].isfinite()
 
     timings = {f"sample_batch{count}": timed(sample(count), repeats) for count in SAMPLE_BATCHES}
-    timings["train_step"] = timed(step, repeats)
-    timings["train_step"]["peak_gb"] = torch.cuda.max_memory_allocated() / 1e9 if device == "cuda" else peak_gb()
+    if trains:
+        timings["train_step"] = timed(step, repeats)
+        timings["train_step"]["peak_gb"] = torch.cuda.max_memory_allocated() / 1e9 if device == "cuda" else peak_gb()
     return timings

@@ -25,7 +25,7 @@ def step_flops(config: configs.Config) -> float:
 def compare(batch_size: int, device: dict[str, Any], args: argparse.Namespace) -> dict[str, Any]:
     flags = [*args.overrides, f"--config.train.batch_size={batch_size}"]
     config, fast = configs.load("coco", flags), configs.load("coco_fast", flags)
-    rates, repeats = device["matmul_flops"], args.repeats
+    rates, repeats, trains = device["matmul_flops"], args.repeats, not args.sampling_only
     bfloat16 = rates["bfloat16"] > rates["float32"]
 
     def measure(name: str, function: Any, *inputs: Any) -> contenders.Timings:
@@ -34,16 +34,16 @@ def compare(batch_size: int, device: dict[str, Any], args: argparse.Namespace) -
         return timings
 
     def ours(name: str, settings: configs.Config) -> contenders.Timings:
-        training, sampling = contenders.ours_training, contenders.ours_sampling
-        return measure(name, training, settings, repeats) | measure(name, sampling, settings, repeats)
+        timings = measure(name, contenders.ours_training, settings, repeats) if trains else {}
+        return timings | measure(name, contenders.ours_sampling, settings, repeats)
 
     sides = {
         "ours": ours("ours", config),
         "ours_fast": ours("ours_fast", fast),
-        "torch_eager": measure("torch_eager", contenders.pytorch, config, repeats, False),
+        "torch_eager": measure("torch_eager", contenders.pytorch, config, repeats, trains, False, False, False),
     }
     tunings = {
-        name: measure(name, contenders.pytorch, config, repeats, True, bfloat16, name == "torch_compiled")
+        name: measure(name, contenders.pytorch, config, repeats, trains, True, bfloat16, name == "torch_compiled")
         for name in args.tunings
     }
     report: dict[str, Any] = {}
@@ -54,8 +54,13 @@ def compare(batch_size: int, device: dict[str, Any], args: argparse.Namespace) -
         report[work]["torch_tuned_as"] = f"{best}, {'bfloat16' if bfloat16 else 'float32'}"
 
     precision = config.precision.replace("auto", "float32" if device["backend"] == "cpu" else "bfloat16")
-    flops, step = alone(step_flops, config), report["train_step"]
-    step |= {"batch_size": batch_size, "flops": flops, "ours_matmul_share": flops / step["ours_s"] / rates[precision]}
+    if trains:
+        flops, step = alone(step_flops, config), report["train_step"]
+        step |= {
+            "batch_size": batch_size,
+            "flops": flops,
+            "ours_matmul_share": flops / step["ours_s"] / rates[precision],
+        }
     return report | {"ours_precision": precision}
 
 
@@ -64,6 +69,7 @@ def main() -> None:
     parser.add_argument("--json", type=Path, required=True, help="the report to write")
     parser.add_argument("--batch-sizes", type=int, nargs="+", help="from 8 up (default: 8 on a CPU, else 32 and 64)")
     parser.add_argument("--repeats", type=int, default=3, help="timed calls, after one that is not (default: 3)")
+    parser.add_argument("--sampling-only", action="store_true", help="leave the training step out")
     tunings = ["torch_uncompiled", "torch_compiled"]
     parser.add_argument("--tunings", nargs="+", choices=tunings, default=tunings, help="the fastest counts as tuned")
     args, overrides = parser.parse_known_args()
@@ -73,7 +79,7 @@ def main() -> None:
     device = alone(contenders.device_rates) | {"cores": len(os.sched_getaffinity(0))}
     report = {"device": device, "versions": {name: importlib.metadata.version(name) for name in ("jax", "torch")}}
     first, *others = args.batch_sizes or ([8] if device["backend"] == "cpu" else [32, 64])
-    for batch_size in (first, *others):
+    for batch_size in [first] if args.sampling_only else [first, *others]:
         found = compare(batch_size, device, args)
         report |= found if batch_size == first else {f"train_step_batch{batch_size}": found["train_step"]}
         args.json.write_text(json.dumps(report, indent=2) + "\n")

@@ -92,10 +92,9 @@ class Model:
             [_checked_seed(item) for item in given["seeds"] or [seed]],
             [_checked_truncation(truncation)],
         )
-        # One program for one item: any batch size runs without recompiling, and rounds as the single call.
         items = ([column[index % len(column)] for column in columns] for index in range(count))
-        pictures = [self._sampler.sample(Scene._make(item)) for item in items]
-        return np.stack(pictures) if lengths else np.array(pictures[0])
+        pictures = self._sampler.sample(list(map(Scene._make, items)))
+        return pictures if lengths else pictures[0]
 
     def edit(
         self,

@@ -1,10 +1,11 @@
-"""The compiled programs behind `Model`. They take checked arrays of fixed shapes, and make one picture each."""
+"""The compiled programs behind `Model`. They take checked arrays of fixed shapes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8, UInt32
 
 from ttig import ops, sharding
@@ -12,6 +13,8 @@ from ttig.build import Networks
 from ttig.structs import Generated, Noise, Params, Text
 
 Pixels = UInt8[Array, "H W 3"]
+
+_GROUP = 8  # Pictures in one call, which share the cost of allocating its memory.
 
 
 class Scene(NamedTuple):
@@ -29,8 +32,17 @@ class Sampler:
             program = sharding.jit(lambda weights, *args: method(_Bound(networks, *weights), *args))
             return lambda *args: program(weights, *args)
 
-        self.sample, self.trace = compiled(_Bound.sample), compiled(_Bound.trace)
+        self._sample, self.trace = compiled(_Bound.sample), compiled(_Bound.trace)
         self.blend, self.between = compiled(_Bound.blend), compiled(_Bound.between)
+
+    def sample(self, scenes: Sequence[Scene]) -> UInt8[np.ndarray, "B H W 3"]:
+        """One picture at a time, so that any number runs without recompiling, and each rounds as it would alone."""
+        groups = []
+        for start in range(0, len(scenes), _GROUP):
+            group = scenes[start : start + _GROUP]
+            padded = Scene._make(map(np.stack, zip(*group, *[group[0]] * (_GROUP - len(group)), strict=True)))
+            groups.append(self._sample(padded, len(group)))
+        return np.concatenate(groups)[: len(scenes)]
 
 
 class _Bound(NamedTuple):
@@ -38,8 +50,13 @@ class _Bound(NamedTuple):
     text_encoder: Params
     generator: Params
 
-    def sample(self, scene: Scene) -> Pixels:
-        return self.trace(scene, None)[0][-1]
+    def sample(self, scenes: Scene, count: Int[Array, ""]) -> UInt8[Array, "GROUP H W 3"]:
+        """The first `count` of some stacked scenes."""
+
+        def paint(index: Array, pictures: Array) -> Array:
+            return pictures.at[index].set(self.trace(jax.tree.map(lambda x: x[index], scenes), None)[0][-1])
+
+        return jax.lax.fori_loop(0, count, paint, jnp.zeros((*scenes.segmentation.shape, 3), jnp.uint8))
 
     def trace(self, scene: Scene, graft: Float[Array, "_ _ C"] | None) -> tuple[list[Array], list[Array], Array]:
         """Each stage's image, each word's attention map, and the first stage's features."""

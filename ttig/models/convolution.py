@@ -11,6 +11,7 @@ from ttig.models import winograd
 Padding = tuple[tuple[int, int], tuple[int, int]]
 
 _LEAST_MULTIPLICATIONS = 20_000_000  # Below this, our algorithms take longer to compile than they save.
+_FEW_PIXELS = 64  # With so few, adding up a kernel's taps takes longer than it saves.
 _LARGEST_PATCHES = 2**25  # In elements. They are kept for the backward pass.
 
 
@@ -36,6 +37,8 @@ def upsample_and_convolve(x: Float[Array, "B H W C"], kernel: Float[Array, "3 3 
     That takes 2.25 times fewer operations.
     """
     batch, height, width, _ = x.shape
+    if _on_one_cpu(x) and batch * height * width <= _FEW_PIXELS:
+        return convolve(x.repeat(2, axis=1).repeat(2, axis=2), kernel, 1, ((1, 1), (1, 1)))
     merged = _merge_taps(_merge_taps(kernel, 0), 1).astype(x.dtype)
     if _on_one_cpu(x) and _winograd_pays(kernel, batch * height * width, 2):
         return winograd.convolve(x, merged, 2, 1)

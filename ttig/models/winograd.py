@@ -84,7 +84,8 @@ def _convolve(x: Array, kernel: Array, scale: float, padding: int, partner: Arra
     height, width = (n + 2 * padding - len(kernel) + 1 if scale == 1 else int(n * scale) for n in x.shape[1:3])
     grid = -(-height // side), -(-width // side)
     rows = len(x) * grid[0]
-    at_once = max(n for n in range(1, max(_TILES_AT_ONCE // grid[1], 1) + 1) if rows % n == 0)
+    # At least two turns: XLA would unroll one, and then compute each pixel of x anew for every tile that has it.
+    at_once = max(n for n in range(1, max(min(_TILES_AT_ONCE // grid[1], rows // 2), 1) + 1) if rows % n == 0)
     weights = _transform(scheme.kernel, kernel)
     inputs = _pixel_numbers(x, grid, at_once, window, scheme.step, padding)
     outputs = _pixel_numbers(x if partner is None else partner, grid, at_once, side, side, 0)
