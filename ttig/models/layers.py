@@ -30,6 +30,11 @@ def dense(x: Float[Array, "... C"], features: int, name: str, use_bias: bool = F
     return nn.Dense(features, use_bias=use_bias, kernel_init=_orthogonal, dtype=x.dtype, name=name)(x)
 
 
+def _kernel(module: nn.Module, shape: tuple[int, ...]) -> Array:
+    """Flax traces the initialiser in every call to check the shape, and tracing a QR decomposition is slow."""
+    return module.param("kernel", _orthogonal if module.is_initializing() else nn.initializers.zeros, shape)
+
+
 class Conv(nn.Module):
     """A convolution over any number of leading batch axes."""
 
@@ -41,7 +46,7 @@ class Conv(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "*B H W C"]) -> Float[Array, "*B _ _ O"]:
-        kernel = self.param("kernel", _orthogonal, (*self.size, x.shape[-1], self.features))
+        kernel = _kernel(self, (*self.size, x.shape[-1], self.features))
         rows, columns = ((side - 1) // 2 * self.padded for side in self.size)
         flat = x.reshape(-1, *x.shape[-3:])
         y = convolve(flat, kernel.astype(x.dtype), self.stride, ((rows, rows), (columns, columns)))
@@ -58,7 +63,7 @@ class UpBlock(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B 2*H 2*W O"]:
-        kernel = self.param("kernel", _orthogonal, (3, 3, x.shape[-1], 2 * self.features))
+        kernel = _kernel(self, (3, 3, x.shape[-1], 2 * self.features))
         return NORMS[self.norm](nn.glu, name="norm")(upsample_and_convolve(x, kernel))
 
 
