@@ -13,13 +13,12 @@ from typing import Any
 from benchmarks import contenders
 from benchmarks.processes import alone
 from ttig import config as configs
-from ttig import sharding
 from ttig.training.planning import AbstractStep
 
 
 def step_flops(config: configs.Config) -> float:
     """With plain convolutions, as `ttig plan` counts them."""
-    return AbstractStep(config).flops(sharding.make_mesh(1))
+    return AbstractStep(config).flops(1)
 
 
 def compare(batch_size: int, device: dict[str, Any], args: argparse.Namespace) -> dict[str, Any]:

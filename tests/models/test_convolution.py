@@ -26,14 +26,15 @@ def assert_same_gradients(ours, theirs, *args):
 def algorithm(request, monkeypatch):
     monkeypatch.setattr(convolution, "_LEAST_MULTIPLICATIONS", 0)
     monkeypatch.setattr(convolution, "_winograd_pays", lambda *_: request.param == "winograd")
-    monkeypatch.setattr(winograd, "_TILES_AT_ONCE", 8)
+    monkeypatch.setattr(winograd, "_TILES_AT_ONCE", 14)  # The last group of tiles is not full.
+    monkeypatch.setattr(convolution, "_FEW_PIXELS", 0)
     return request.param
 
 
 @pytest.mark.parametrize(("taps", "stride", "margin"), [(3, 1, 1), (3, 1, 0), (5, 1, 2), (4, 2, 1)])
 def test_convolution_with_ragged_tiles(algorithm, taps, stride, margin):
     rng, padding = np.random.default_rng(0), ((margin, margin),) * 2
-    x, kernel = rng.normal(size=(3, 14, 10, 5)), rng.normal(size=(taps, taps, 5, 17)) / 5
+    x, kernel = rng.normal(size=(5, 18, 10, 5)), rng.normal(size=(taps, taps, 5, 17)) / 5
     ours = jax.jit(lambda *args: convolution.convolve(*args, stride, padding))
     program = ours.lower(x, kernel).as_text()
     assert "stablehlo.convolution" not in program
@@ -44,7 +45,7 @@ def test_convolution_with_ragged_tiles(algorithm, taps, stride, margin):
 
 def test_upsampling_equals_repeating_pixels_and_convolving(algorithm):
     rng = np.random.default_rng(0)
-    x, kernel = rng.normal(size=(2, 9, 5, 6)), rng.normal(size=(3, 3, 6, 17)) / 5
+    x, kernel = rng.normal(size=(3, 9, 5, 6)), rng.normal(size=(3, 3, 6, 17)) / 5
     ours = jax.jit(lambda *args: convolution.upsample_and_convolve(*args))
     np.testing.assert_allclose(ours(x, kernel), naive_conv(x.repeat(2, 1).repeat(2, 2), kernel), atol=1e-4)
     assert_same_gradients(ours, lambda x, k: xla_conv(x.repeat(2, 1).repeat(2, 2), k), x, kernel)

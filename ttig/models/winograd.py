@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-_TILE = 4  # Larger tiles would save little more, and lose a digit of float32.
-_POINTS = (0, 1, -1, 0.5, -2, 2, -0.5)  # Where the polynomials are evaluated. These keep the rounding error lowest.
+_TILE = 4  # Larger tiles would save little more, and round worse.
+_POINTS = (0, 1, -1, 0.5, -2, 2, -0.5)  # Where the polynomials are evaluated. Larger ones would round worse.
 _TILES_AT_ONCE = 512
 
 
@@ -85,7 +85,8 @@ def _convolve(x: Array, kernel: Array, scale: float, padding: int, partner: Arra
     grid = -(-height // side), -(-width // side)
     rows = len(x) * grid[0]
     # At least two turns: XLA would unroll one, and then compute each pixel of x anew for every tile that has it.
-    at_once = max(n for n in range(1, max(min(_TILES_AT_ONCE // grid[1], rows // 2), 1) + 1) if rows % n == 0)
+    turns = max(-(-rows * grid[1] // _TILES_AT_ONCE), 2)
+    at_once = -(-rows // turns)
     weights = _transform(scheme.kernel, kernel)
     inputs = _pixel_numbers(x, grid, at_once, window, scheme.step, padding)
     outputs = _pixel_numbers(x if partner is None else partner, grid, at_once, side, side, 0)
@@ -103,11 +104,11 @@ def _convolve(x: Array, kernel: Array, scale: float, padding: int, partner: Arra
         return jax.lax.dynamic_update_index_in_dim(y, done.transpose(2, 0, 3, 1, 4), index, 0), total
 
     # Any filling will do. XLA would share a constant one between layers, and hold it for the whole step.
-    y = jnp.full(
-        (rows // at_once, at_once, side, grid[1], side, kernel.shape[3 if partner is None else 2]), x[0, 0, 0, 0]
-    )
+    channels = kernel.shape[3 if partner is None else 2]
+    y = jnp.full((len(inputs), at_once, side, grid[1], side, channels), x[0, 0, 0, 0])
     y, total = jax.lax.fori_loop(0, len(y), convolve_rows, (y, jnp.zeros_like(weights)))
-    return y.reshape(len(x), grid[0] * side, grid[1] * side, -1)[:, :height, :width], _transform(scheme.kernel.T, total)
+    y = y.reshape(-1, side, grid[1] * side, channels)[:rows].reshape(len(x), grid[0] * side, -1, channels)
+    return y[:, :height, :width], _transform(scheme.kernel.T, total)
 
 
 def _transform(matrix: Float[np.ndarray, "m n"], tiles: Float[Array, "n n A C"]) -> Float[Array, "m m A C"]:
@@ -122,10 +123,11 @@ def _pixel_numbers(
 ) -> Int[Array, "_ side side T"]:
     """Where the tiles are in the flattened batch, in groups of `at_once` rows of tiles. Beyond an image, -1."""
     batch, height, width, _ = x.shape
-    images, rows = jnp.divmod(jnp.arange(batch * grid[0]).reshape(-1, 1, 1, at_once, 1), grid[0])
+    count = batch * grid[0] + -batch * grid[0] % at_once
+    images, rows = jnp.divmod(jnp.arange(count).reshape(-1, 1, 1, at_once, 1), grid[0])
     within = jnp.arange(side)[:, None, None] - padding
     top, left = rows * step + within[:, None], jnp.arange(grid[1]) * step + within
-    inside = (top >= 0) & (top < height) & (left >= 0) & (left < width)
+    inside = (images < batch) & (top >= 0) & (top < height) & (left >= 0) & (left < width)
     return jnp.where(inside, (images * height + top) * width + left, -1).reshape(len(rows), side, side, -1)
 
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.sharding import Mesh
 
 from ttig import build, ops, sharding
 from ttig.config import Config
@@ -58,9 +57,9 @@ class AbstractStep:
         traced = sharding.jit_step(mesh, self._gan.step, layout).trace(self.state, self.frozen, self.batch)
         return traced.lower(lowering_platforms=tuple(platforms))
 
-    def flops(self, mesh: Mesh) -> float:
+    def flops(self, devices: int) -> float:
         """Lowers the step for a TPU, and counts its operations."""
-        cost: Any = self.lower(mesh, ["tpu"]).cost_analysis()
+        cost: Any = self.lower(sharding.abstract_mesh(devices), ["tpu"]).cost_analysis()
         return cost["flops"]
 
 
@@ -88,7 +87,7 @@ def describe(config: Config, devices: int) -> Iterator[str]:
     yield "parameters: " + ", ".join(f"{name} {_count(params) / 1e6:,.2f} M" for name, params in parts.items())
 
     mesh = sharding.make_mesh(devices)
-    flops = step.flops(mesh)
+    flops = step.flops(devices)
     yield "lowering for TPU: succeeded"
     yield f"work: {flops / 1e12:,.3f} TFLOP in each of {settings.steps:,} steps"
 
