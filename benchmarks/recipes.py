@@ -103,7 +103,7 @@ def main() -> None:
         for step in (step for step in steps if str(step) not in done):
             with tempfile.TemporaryDirectory() as folder:
                 found: dict[str, Any] = scorer.score(runs.generator_at(run, step).generator, epath.Path(folder))
-                pictures = np.stack([images.read(file) for file in sorted(Path(folder).iterdir())[:count]])
+                pictures = np.stack([np.asarray(images.read(file)) for file in sorted(Path(folder).iterdir())[:count]])
             for name in list(networks)[: 1 + (step == settings.train.steps)]:
                 if name not in real:
                     real[name] = networks[name](np.asarray(photos.image))
