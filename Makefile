@@ -3,17 +3,20 @@ VENV ?= .venv
 WORKDIR ?= quickstart
 JSON ?= benchmark.json
 
-.PHONY: install quickstart lint test test-quickstart test-thorough test-oracles benchmark benchmark-data benchmark-scoring constraints
+.PHONY: install quickstart demo lint test test-quickstart test-install test-thorough test-oracles benchmark benchmark-data benchmark-scoring constraints
 
 install: $(VENV)/.installed
 
 $(VENV)/.installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable ".[train,dev]"
+	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable ".[train,demo,dev]"
 	touch $@
 
 quickstart: install
 	$(VENV)/bin/ttig quickstart --workdir "$(WORKDIR)"
+
+demo: install
+	$(VENV)/bin/ttig demo --model "$(WORKDIR)/model"
 
 lint: install
 	$(VENV)/bin/ruff check .
@@ -23,11 +26,15 @@ lint: install
 	$(VENV)/bin/shellcheck launch/*.sh .ci/run
 
 test: install
-	$(VENV)/bin/pytest -m "not slow and not thorough" --numprocesses 2 --dist loadfile
+	$(VENV)/bin/pytest -m "not slow and not thorough and not install" --numprocesses 2 --dist loadfile
 
-# Trains the toy model in full and holds it to its targets.
+# A new user's path: the README, the toy model trained in full, the demo in Chromium, and the notebooks.
 test-quickstart: install
-	$(VENV)/bin/pytest -m slow
+	$(VENV)/bin/pytest -m slow --numprocesses 2 --dist loadgroup
+
+# Installs a wheel, and the last commit by its Git URL, into new environments.
+test-install: install
+	$(VENV)/bin/pytest -m install
 
 # Twenty kills, training on two hosts, a watcher beside a live run, and more lowerings.
 test-thorough: install
@@ -55,6 +62,6 @@ benchmark-scoring: .venv-torch/.torch
 # Pins the newest versions that setup.cfg allows.
 constraints:
 	$(PYTHON) -m venv --clear .venv-newest
-	.venv-newest/bin/pip install --quiet --editable ".[train,dev]"
+	.venv-newest/bin/pip install --quiet --editable ".[train,demo,dev]"
 	.venv-newest/bin/pip freeze --exclude-editable > constraints.txt
 	rm -r .venv-newest

@@ -19,7 +19,6 @@ from ttig.storage.exported import Exported
 from ttig.text.tagging import Tagger
 from ttig.text.vocabulary import Vocabulary
 from ttig.training.planning import VOCABULARY_SIZE
-from ttig.training.state import GanState, Learner
 from ttig.training.step import Gan
 
 Timings = dict[str, dict[str, float]]
@@ -65,16 +64,7 @@ def ours_training(config: Config, repeats: int) -> Timings:
     memory.allocate_on_the_calling_thread()
     gan, mesh = Gan(config, build.networks(config, VOCABULARY_SIZE)), sharding.make_mesh(1)
     work, everywhere = workload.draw(config), sharding.replicated(mesh)
-
-    def start(generator: Any, batch_stats: Any, discriminators: Any) -> GanState:
-        return GanState(
-            step=jnp.zeros((), jnp.int32),
-            generator=Learner.start(generator, gan.generator_optimizer),
-            discriminators=Learner.start(discriminators, gan.discriminator_optimizer),
-            ema={"params": generator, "batch_stats": batch_stats},
-        )
-
-    state = jax.jit(start, out_shardings=everywhere)(*work[:3])
+    state = jax.jit(gan.start_from, out_shardings=everywhere)(*work[:3])
     frozen, batch = sharding.put(work.frozen, everywhere), work.batch
     del work
     before = time.perf_counter()
@@ -92,7 +82,9 @@ def ours_training(config: Config, repeats: int) -> Timings:
     return {"train_step": timings | {"peak_gb": on_device or peak_gb()}}
 
 
-def pytorch(config: Config, repeats: int, trains: bool, tuned: bool, bfloat16: bool, compiled: bool) -> Timings:
+def pytorch(
+    config: Config, repeats: int, *, trains: bool, tuned: bool = False, bfloat16: bool = False, compiled: bool = False
+) -> Timings:
     import torch
 
     from benchmarks.baseline.step import Baseline

@@ -7,6 +7,7 @@ It is sized for ten minutes of one GPU, at 128 px, and needs no TensorFlow. OUT 
 
 import argparse
 import itertools
+import math
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -40,16 +41,14 @@ def pretrain(config: configs.Config, data: Arrays) -> Encoders:
     for batch in pipeline.batches("train", stop=settings.steps):
         state, _ = step(state, frozen, batch)
     text, image = jax.device_get((state.text_encoder.params, state.image_encoder.params))
-    return Encoders(config, data.tagger, data.vocabulary, text, image, settings.steps, retrieval=0.0, ancestors=[])
+    return Encoders(config, data.tagger, data.vocabulary, text, image, settings.steps, retrieval=math.nan, ancestors=[])
 
 
 def train(config: configs.Config, data: Arrays, encoders: Encoders, laps: list[float]) -> Iterator[Exported]:
     """Yields the model after each further lap of so many seconds. Compiling does not count."""
     settings, mesh = config.train, sharding.make_mesh(1)
     gan = Gan(config, build.networks(config, data.vocabulary.size))
-    frozen = jax.device_put(
-        Frozen(encoders.text_encoder, encoders.image_encoder | pretrained.frozen_backbone(config), {})
-    )
+    frozen = jax.device_put(Frozen.load(config, encoders))
     batches = ArrayPipeline(data, data.vocabulary, config, settings.batch_size, settings.max_words).batches("train")
     calibrate = gan.calibrator(mesh, frozen, list(itertools.islice(batches, settings.calibration_batches)))
     step = sharding.jit_step(mesh, gan.step, sharding.replicated(mesh))
@@ -67,7 +66,7 @@ def train(config: configs.Config, data: Arrays, encoders: Encoders, laps: list[f
 
 def score(out: epath.Path, data: Any, inception: str) -> dict[str, Any]:
     judge, scores = Judge.load(out / "encoders"), {}
-    classifier = None if inception == "none" else Classifier.load(inception)
+    classifier = Classifier.unless_none(inception)
     for recipe in RECIPES:
         models = {folder.name: Exported.load(folder) for folder in sorted((out / recipe).iterdir())}
         scorer = Scorer(next(iter(models.values())), data, judge, classifier, Options(), ArrayPipeline)

@@ -4,6 +4,7 @@ It runs on one CPU or one GPU, and needs neither TensorFlow nor a network.
 """
 
 import argparse
+import functools
 import importlib.metadata
 import json
 import os
@@ -12,6 +13,7 @@ from typing import Any
 
 from benchmarks import contenders
 from benchmarks.processes import alone
+from ttig import build
 from ttig import config as configs
 from ttig.training.planning import AbstractStep
 
@@ -27,22 +29,23 @@ def compare(batch_size: int, device: dict[str, Any], args: argparse.Namespace) -
     rates, repeats, trains = device["matmul_flops"], args.repeats, not args.sampling_only
     bfloat16 = rates["bfloat16"] > rates["float32"]
 
-    def measure(name: str, function: Any, *inputs: Any) -> contenders.Timings:
-        timings = alone(function, *inputs)
+    def measure(name: str, function: Any, settings: configs.Config, **options: bool) -> contenders.Timings:
+        timings = alone(functools.partial(function, **options), settings, repeats)
         print(name, json.dumps(timings), flush=True)
         return timings
 
     def ours(name: str, settings: configs.Config) -> contenders.Timings:
-        timings = measure(name, contenders.ours_training, settings, repeats) if trains else {}
-        return timings | measure(name, contenders.ours_sampling, settings, repeats)
+        timings = measure(name, contenders.ours_training, settings) if trains else {}
+        return timings | measure(name, contenders.ours_sampling, settings)
 
     sides = {
         "ours": ours("ours", config),
         "ours_fast": ours("ours_fast", fast),
-        "torch_eager": measure("torch_eager", contenders.pytorch, config, repeats, trains, False, False, False),
+        "torch_eager": measure("torch_eager", contenders.pytorch, config, trains=trains),
     }
+    tuned = {"trains": trains, "tuned": True, "bfloat16": bfloat16}
     tunings = {
-        name: measure(name, contenders.pytorch, config, repeats, trains, True, bfloat16, name == "torch_compiled")
+        name: measure(name, contenders.pytorch, config, **tuned, compiled=name == "torch_compiled")
         for name in args.tunings
     }
     report: dict[str, Any] = {}
@@ -52,7 +55,7 @@ def compare(batch_size: int, device: dict[str, Any], args: argparse.Namespace) -
         report[work] = {f"{side}_{key}": value for side, found in figures.items() for key, value in found.items()}
         report[work]["torch_tuned_as"] = f"{best}, {'bfloat16' if bfloat16 else 'float32'}"
 
-    precision = config.precision.replace("auto", "float32" if device["backend"] == "cpu" else "bfloat16")
+    precision = alone(build.precision, config)
     if trains:
         flops, step = alone(step_flops, config), report["train_step"]
         step |= {

@@ -1,6 +1,7 @@
 """Fixtures for the whole suite, which runs on four CPU devices and reaches no other machine."""
 
 import os
+import subprocess
 from pathlib import Path
 
 os.environ["NO_GCE_CHECK"] = "true"
@@ -12,7 +13,7 @@ import jax
 import nltk
 import pytest
 
-from tests.support import TINY_FLAGS, ttig_command
+from tests.support import ROOT, TINY_FLAGS, ttig_command
 from ttig.data import toy
 from ttig.text.tagging import Tagger
 
@@ -64,3 +65,14 @@ def trained(tmp_path_factory):
     ttig_command("train", "--workdir", root / "run", "--encoders", root / "encoders", *shared)
     ttig_command("export", "--workdir", root / "run", "--out", root / "model")
     return root
+
+
+@pytest.fixture(scope="session")
+def quickstart(tmp_path_factory):
+    """The folder that the README's first command leaves. It must run without a word on stderr."""
+    folder = tmp_path_factory.mktemp("readme") / "quickstart"
+    plain = {name: value for name, value in os.environ.items() if not name.startswith(("TF_", "MAKE"))}
+    command = ["make", "quickstart", f"WORKDIR={folder}"]
+    done = subprocess.run(command, cwd=ROOT, env=plain, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    return folder

@@ -1,6 +1,8 @@
 """Helpers that several test files share."""
 
 import io
+import re
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -16,6 +18,7 @@ from ttig.storage import checkpoints
 from ttig.structs import Batch, Text
 from ttig.training.state import Frozen
 
+ROOT = Path(__file__).parents[1]
 TINY = {
     "generator.image_size": 16,
     "generator.stages": 2,
@@ -35,6 +38,8 @@ TINY = {
     "train.calibration_batches": 2,
     "evaluate.segmenter_steps": 20,
 }
+# Shortens compiling, for tests of something other than the losses.
+FEW_LOSSES = {f"loss.{name}": 0 for name in ("patch", "structure", "word_level", "damsm", "perceptual")}
 
 
 def flags(settings):
@@ -50,6 +55,10 @@ def tiny_config(changes=None):
 
 def ttig_command(*args, status=0):
     assert main([str(arg) for arg in args]) == status
+
+
+def code_blocks(page, language):
+    return re.findall(rf"^ *```{language}\n(.*?)^ *```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
 def weights(run, *path, step=None):

@@ -1,5 +1,3 @@
-import json
-import shutil
 import subprocess
 import sys
 
@@ -85,28 +83,12 @@ def test_truncation_narrows_the_seeds_down_to_one_picture(model):
     assert spreads[0] > spreads[1] > spreads[2] == 0
 
 
-def test_a_wrong_damaged_or_newer_folder_is_refused(trained, tmp_path):
-    with pytest.raises(ttig.UserError, match=r"written by `ttig train`.*`ttig export`"):
-        ttig.load(trained / "run")
-    folder = shutil.copytree(trained / "model", tmp_path / "model")
-    (folder / "generator.safetensors").write_bytes(b"cut short")
-    with pytest.raises(ttig.UserError, match=r"generator\.safetensors is damaged"):
-        ttig.load(folder)
-    (folder / "tagger.json").unlink()
-    with pytest.raises(ttig.UserError, match=r"tagger\.json is missing"):
-        ttig.load(folder)
-    manifest = json.loads((folder / "ttig.json").read_text())
-    (folder / "ttig.json").write_text(json.dumps(manifest | {"format_version": 99}))
-    with pytest.raises(ttig.UserError, match="format version 99"):
-        ttig.load(folder)
-
-
-def test_sampling_imports_nothing_from_the_training_extra(trained, model, tmp_path):
+def test_sampling_imports_nothing_that_it_does_not_need(trained, model, tmp_path):
     Image.fromarray(MASK).save(tmp_path / "mask.png")
     script = "import sys; from ttig.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
     args = ["sample", "--model", trained / "model", "--mask", "mask.png", "--caption", CAPTION, "--out", "out.png"]
     done = subprocess.run(
         [sys.executable, "-c", script, *args], cwd=tmp_path, capture_output=True, text=True, check=True
     )
-    assert not {"tensorflow", "tensorflow_datasets", "clu", "huggingface_hub"} & set(done.stdout.split())
+    assert not {"tensorflow", "tensorflow_datasets", "clu", "huggingface_hub", "gradio"} & set(done.stdout.split())
     np.testing.assert_array_equal(Image.open(tmp_path / "out.png"), model.generate(MASK, CAPTION))

@@ -15,7 +15,7 @@ __all__ = ["UserError", "load"]
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Opens a folder written by `ttig export`."""
+    """Opens a folder written by `ttig export`, or a Hugging Face repository of one, such as "owner/name"."""
     from ttig.inference import Model  # Here, so that importing ttig does not start JAX.
 
     return Model.load(path)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.typing import DTypeLike
 
 from ttig.config import Config
 from ttig.models.discriminator import Discriminator
@@ -27,7 +26,7 @@ class Networks(NamedTuple):
 
 def networks(config: Config, vocabulary_size: int, classes: int = 0) -> Networks:
     """`classes` is the number of classes that the generator tells apart: 0 for binary masks."""
-    dtype = _compute_dtype(config.precision)
+    dtype = jnp.dtype(precision(config))
     g, d, encoder = config.generator, config.discriminator, config.image_encoder
     sizes = tuple(g.image_size >> level for level in reversed(range(g.stages)))
     backbone = (
@@ -60,7 +59,6 @@ def networks(config: Config, vocabulary_size: int, classes: int = 0) -> Networks
     )
 
 
-def _compute_dtype(precision: str) -> DTypeLike:
-    if precision == "auto":
-        return jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
-    return jnp.dtype(precision)
+def precision(config: Config) -> str:
+    """The dtype of the convolutions on this machine."""
+    return config.precision.replace("auto", "float32" if jax.default_backend() == "cpu" else "bfloat16")

@@ -103,6 +103,7 @@ def defaults() -> Config:
                 "max_words": 12,
                 "generator_learning_rate": 2e-4,
                 "discriminator_learning_rate": 2e-4,
+                "cooldown": 0.0,  # The last share of the steps, over which both rates fall linearly to 0.
                 "ema_decay": 0.999,
                 "calibration_batches": 8,  # For the EMA generator's BatchNorm statistics.
                 "log_every": 100,
@@ -226,7 +227,7 @@ _CHOICES = {
     "perceptual_network": ("vgg", "image_encoder"),
 }
 _MAY_BE_ZERO = ("seed", "generator.residual_blocks", "discriminator.feature_head_width", "train.keep_every")
-_FRACTIONS = ("adam.beta1", "adam.beta2", "pretrain.dropout", "train.ema_decay")
+_FRACTIONS = ("adam.beta1", "adam.beta2", "pretrain.dropout", "train.cooldown", "train.ema_decay")
 
 
 def _rules(config: Config) -> Iterator[tuple[str, bool, str]]:

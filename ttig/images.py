@@ -64,7 +64,7 @@ def to_rgb(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def write(path: epath.Path, pixels: UInt8[np.ndarray, "H W 3"]) -> None:
+def write(path: epath.Path, pixels: UInt8[np.ndarray, "H W *channels"]) -> None:
     """Saves a picture in the format that its name asks for."""
     _save(path, Image.fromarray(pixels))
 
@@ -77,11 +77,15 @@ def write_frames(path: epath.Path, frames: UInt8[np.ndarray, "F H W 3"]) -> None
     _save(path, first, save_all=True, append_images=others, duration=_FRAME_MILLISECONDS, loop=0)
 
 
-def _save(path: epath.Path, image: Image.Image, **options: Any) -> None:
-    file_format = Image.registered_extensions().get(path.suffix.lower())
+def format_of(path: epath.Path) -> str:
+    file_format = Image.registered_extensions().get(path.suffix.lower(), "")
     if file_format not in Image.SAVE:
         raise UserError(f"Cannot tell an image format from the name {path}. End it in .png or .jpg.")
-    encoded = io.BytesIO()
+    return file_format
+
+
+def _save(path: epath.Path, image: Image.Image, **options: Any) -> None:
+    file_format, encoded = format_of(path), io.BytesIO()
     try:
         image.save(encoded, file_format, **options)
         path.parent.mkdir(parents=True, exist_ok=True)

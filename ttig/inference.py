@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from etils import epath
 from jaxtyping import Float, Int, UInt8
 from PIL import Image
 
 from ttig import build, masks
 from ttig.errors import UserError
 from ttig.sampler import Sampler, Scene
+from ttig.storage import hub
 from ttig.storage.exported import Exported
 from ttig.structs import PADDING_ID
 from ttig.text.vocabulary import Fate, Reading
@@ -28,6 +28,14 @@ class Trace(NamedTuple):
     stages: list[UInt8[np.ndarray, "_ _ 3"]]  # Coarse to fine.
     attention: list[tuple[str, Float[np.ndarray, "_ _"]]]  # Each kept word's share of the last stage's attention.
     first_features: Float[np.ndarray, "_ _ C"]  # What the first stage passes on.
+
+    def attention_pictures(self) -> list[tuple[str, UInt8[np.ndarray, "H W 3"]]]:
+        """For each word, the image dimmed, and lit by that word's share."""
+        picture, lit = self.stages[-1], []
+        for word, weights in self.attention:
+            share = np.asarray(Image.fromarray(weights).resize(picture.shape[:2], Image.Resampling.BILINEAR))
+            lit.append((word, (0.25 * picture + 0.75 * 255 * share[..., None]).astype(np.uint8)))
+        return lit
 
 
 class Model:
@@ -44,7 +52,7 @@ class Model:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
-        return cls(Exported.load(epath.Path(path)))
+        return cls(Exported.load(hub.model_folder(path)))
 
     def read_caption(self, caption: str) -> Reading:
         """Which words the model gets, and which are filtered, unknown or cut off."""
@@ -52,6 +60,16 @@ class Model:
             raise UserError(f"A caption is a string, not {type(caption).__name__}.")
         tagged = self.tagger.tag(caption)
         return self.vocabulary.read(tagged, self.config.train.max_words, self.config.text.pos_filter)
+
+    def word_ids(self, caption: str) -> Int[np.ndarray, " T"]:
+        """The kept words as the model gets them. A caption with none is refused."""
+        reading = self.read_caption(caption)
+        if not reading.having(Fate.KEPT):
+            raise UserError(
+                f"The caption {caption!r} has no usable word ({reading if reading.words else 'it has no words'}). "
+                "Use nouns, adjectives or verbs from the captions that the model was trained on."
+            )
+        return reading.word_ids
 
     def read_mask(self, mask: masks.Mask, background: str | None = None) -> UInt8[np.ndarray, "H W"]:
         """The mask as the model gets it: at the model's size, with 0 for the background."""
@@ -88,9 +106,9 @@ class Model:
             return np.zeros((0, self.size, self.size, 3), np.uint8)
         columns = (
             [self.read_mask(item, background) for item in given["masks"] or [mask]],
-            [self._word_ids(item) for item in given["captions"] or [caption]],
-            [_checked_seed(item) for item in given["seeds"] or [seed]],
-            [_checked_truncation(truncation)],
+            [self.word_ids(item) for item in given["captions"] or [caption]],
+            [checked_seed(item) for item in given["seeds"] or [seed]],
+            [checked_truncation(truncation)],
         )
         items = ([column[index % len(column)] for column in columns] for index in range(count))
         pictures = self._sampler.sample(list(map(Scene._make, items)))
@@ -118,7 +136,7 @@ class Model:
         if not chosen.any():
             raise UserError(f"The {'mask' if region is None else 'region'} is empty, so there is nothing to edit.")
         scene = self._scene(segmentation, old_caption, seed, truncation)
-        return np.array(self._sampler.blend(scene, chosen[None] > 0, self._word_ids(new_caption)[None]))
+        return np.array(self._sampler.blend(scene, chosen[None] > 0, self.word_ids(new_caption)[None]))
 
     def compose(
         self,
@@ -142,7 +160,7 @@ class Model:
         regions = depths == np.max(depths * (layers > 0), axis=0)
         scene = self._scene(np.max(layers * regions, axis=0), setting, seed, truncation)
         # The setting's words follow each part's, as the model has only seen captions of whole pictures.
-        joined = (np.concatenate([self._word_ids(caption), scene.word_ids]) for _, caption in parts)
+        joined = (np.concatenate([self.word_ids(caption), scene.word_ids]) for _, caption in parts)
         word_ids = [ids[np.argsort(ids == PADDING_ID, stable=True)][: len(scene.word_ids)] for ids in joined]
         return np.array(self._sampler.blend(scene, regions, np.stack(word_ids)))
 
@@ -183,9 +201,7 @@ class Model:
         return Trace(stages, list(zip(words, attention, strict=False)), first_features)
 
     def _scene(self, segmentation: np.ndarray, caption: Any, seed: Any, truncation: Any) -> Scene:
-        return Scene._make(
-            (segmentation, self._word_ids(caption), _checked_seed(seed), _checked_truncation(truncation))
-        )
+        return Scene._make((segmentation, self.word_ids(caption), checked_seed(seed), checked_truncation(truncation)))
 
     def _fit_together(self, layers: Sequence[np.ndarray]) -> list[UInt8[np.ndarray, "H W"]]:
         """Masks of one picture, which line up only if they have the same proportions."""
@@ -194,15 +210,6 @@ class Model:
             sizes = " and ".join(dict.fromkeys(f"{layer.shape[1]}×{layer.shape[0]}" for layer in layers))
             raise UserError(f"Masks of {sizes} pixels do not line up. Draw them all on one canvas.")
         return [masks.fit(layer, self.size) for layer in layers]
-
-    def _word_ids(self, caption: Any) -> Int[np.ndarray, " T"]:
-        reading = self.read_caption(caption)
-        if not reading.having(Fate.KEPT):
-            raise UserError(
-                f"The caption {caption!r} has no usable word ({reading if reading.words else 'it has no words'}). "
-                "Use nouns, adjectives or verbs from the captions that the model was trained on."
-            )
-        return reading.word_ids
 
 
 def _list(value: Any) -> list[Any] | None:
@@ -221,13 +228,13 @@ def _mask_list(mask: Any) -> list[Any] | None:
     return list(mask) if is_batch else None
 
 
-def _checked_seed(seed: Any) -> np.uint32:
+def checked_seed(seed: Any) -> np.uint32:
     if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**32:
         raise UserError(f"seed={seed!r} must be a whole number from 0 to {2**32 - 1}.")
     return np.uint32(int(seed))
 
 
-def _checked_truncation(truncation: Any) -> np.float32:
+def checked_truncation(truncation: Any) -> np.float32:
     if not isinstance(truncation, numbers.Real) or not 0 <= float(truncation) <= 1:
         raise UserError(f"truncation={truncation!r} must be a number from 0 to 1.")
     return np.float32(float(truncation))

@@ -17,8 +17,12 @@ def allocate_on_the_calling_thread() -> None:
 
 
 def keep_freed_blocks() -> None:
-    """Returns what compiling has left over, and from then on reuses whatever is freed. It affects the whole process."""
-    if jax.default_backend() == "cpu" and platform.libc_ver()[0] == "glibc":
+    """Returns what compiling has left over, and from then on reuses whatever is freed.
+
+    That affects the whole process, so it is done only in one that has asked to allocate on the calling thread.
+    """
+    asked = not jax.config.values["jax_cpu_enable_async_dispatch"]
+    if asked and jax.default_backend() == "cpu" and platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.malloc_trim(0)
         libc.mallopt(_M_MMAP_MAX, 0)

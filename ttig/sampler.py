@@ -42,7 +42,8 @@ class Sampler:
             group = scenes[start : start + _GROUP]
             padded = Scene._make(map(np.stack, zip(*group, *[group[0]] * (_GROUP - len(group)), strict=True)))
             groups.append(self._sample(padded, len(group)))
-        return np.concatenate(groups)[: len(scenes)]
+        *whole, last = jax.device_get(groups)
+        return np.concatenate([*whole, last[: len(group)]])
 
 
 class _Bound(NamedTuple):

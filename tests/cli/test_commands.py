@@ -36,7 +36,7 @@ def test_a_run_leaves_a_report_summaries_and_previews(trained):
     assert {"generator/damsm/words", "discriminator/patch/stage1", "speed/images_per_second"} <= set(summaries)
     assert 0 < summaries["speed/input_wait_share"][4] < 1
     assert sorted(file.name for file in (trained / "run/previews").iterdir()) == ["00000002.png", "00000004.png"]
-    assert {file.suffix for file in (trained / "model").iterdir()} == {".json", ".safetensors"}
+    assert {file.suffix for file in (trained / "model").iterdir()} == {".json", ".safetensors", ".md"}
 
 
 def test_resuming_something_else_is_refused(trained, tmp_path, capsys):

@@ -8,7 +8,7 @@ from etils import epath
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ttig.data import manifest
+from ttig.data import folder, manifest
 from ttig.errors import UserError
 
 CLEAN = 'image,mask,caption\na.jpg,a.png,"a red, round ball"\nb.jpg,b.png,café\n'
@@ -21,8 +21,8 @@ def read(tmp_path_factory):
 
     def read(content):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        rows, faults = manifest.read(path)
-        return [row[1:] for row in rows], faults
+        rows, faults = manifest.read(path, folder.COLUMNS)
+        return [tuple(row.cells.values()) for row in rows], faults
 
     return read
 

@@ -8,7 +8,7 @@ from tests.support import flags
 from ttig import build, config, sharding
 from ttig.losses import patch
 from ttig.training.planning import VOCABULARY_SIZE
-from ttig.training.state import GanState, Learner, Stream, random_key
+from ttig.training.state import Stream, random_key
 from ttig.training.step import Gan
 
 torch = pytest.importorskip("torch", reason="run `make test-oracles`")
@@ -28,12 +28,7 @@ CONFIG = config.load("coco", flags(SETTINGS))
 def ours():
     work, gan = workload.draw(CONFIG), Gan(CONFIG, build.networks(CONFIG, VOCABULARY_SIZE))
     mesh, generator = sharding.make_mesh(1), gan.networks.generator
-    state = GanState(
-        np.int32(0),
-        Learner.start(work.generator, gan.generator_optimizer),
-        Learner.start(work.discriminators, gan.discriminator_optimizer),
-        {"params": work.generator, "batch_stats": work.batch_stats},
-    )
+    state = gan.start_from(work.generator, work.batch_stats, work.discriminators)
     previews = sharding.jit(gan.preview)(state.ema, work.frozen, work.batch)
     stepped = sharding.jit_step(mesh, gan.step, sharding.replicated(mesh))(state, work.frozen, work.batch)
     noise = {

@@ -1,4 +1,4 @@
-"""format_1.tar.xz holds the folders of a tiny toy run by ttig 0.1.0, and a picture that its model made."""
+"""format_N.tar.xz holds the folders of a tiny toy run by ttig 0.N.0, and a picture that its model made."""
 
 import tarfile
 from pathlib import Path
@@ -8,14 +8,14 @@ import pytest
 from PIL import Image
 
 import ttig
-from tests.support import TINY_FLAGS, flags, ttig_command, weights
+from tests.support import FEW_LOSSES, TINY_FLAGS, flags, ttig_command, weights
 
 SETTINGS = {"discriminator.norm": "batch", "generator.width": 2, "discriminator.width": 2}
 
 
-@pytest.fixture
-def released(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("format_1.tar.xz")) as archive:
+@pytest.fixture(params=[1, 2])
+def released(request, tmp_path, monkeypatch):
+    with tarfile.open(Path(__file__).with_name(f"format_{request.param}.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
 
@@ -32,7 +32,7 @@ def test_its_run_exports_and_resumes():
     ttig_command("export", "--workdir", "run", "--out", "again")
     assert Path("again/generator.safetensors").read_bytes() == Path("model/generator.safetensors").read_bytes()
     before = weights("run", "generator", "params")["stem"]["dense"]["kernel"]
-    longer = flags(SETTINGS | {"train.steps": 5, "train.generator_learning_rate": 1e-4})
+    longer = flags(SETTINGS | FEW_LOSSES | {"train.steps": 5, "train.generator_learning_rate": 1e-4})
     ttig_command("train", "--data", "data", "--encoders", "encoders", "--workdir", "run", *TINY_FLAGS, *longer)
     after = weights("run", "generator", "params", step=5)["stem"]["dense"]["kernel"]
     assert 0 < np.abs(after - before).max() < 1e-3

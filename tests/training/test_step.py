@@ -25,7 +25,7 @@ GENERATOR_TERMS += ["damsm/sentence", "damsm/words", "kl", "perceptual"]
 def setup():
     """The paper's discriminator with every loss on. SGD makes each update show its gradient."""
     changes = {"discriminator.norm": "batch", "discriminator.sees_mask": False, "loss.generator_structure": 0.5}
-    changes |= {"discriminator.feature_head_width": 3, "generator.stem_acm": True}
+    changes |= {"discriminator.feature_head_width": 3, "generator.stem_acm": True, "train.cooldown": 0.5}
     config = tiny_config(changes | {"loss.perceptual": 0.3, "train.damsm_group": 4})
     networks, batch = build.networks(config, 20), random_batch(16, count=8)
     gan, frozen = Gan(config, networks), frozen_weights(networks, batch)
@@ -100,7 +100,8 @@ def test_the_generator_learns_against_the_updated_discriminators(setup):
         return {name: setup.config.loss[name.split("/")[0]] for name in names}
 
     def descend(params, grads):
-        return jax.tree.map(lambda p, g: p - RATE * g, params, jax.device_get(grads))
+        """The last of four steps is halfway through a cooldown of two."""
+        return jax.tree.map(lambda p, g: p - RATE / 2 * g, params, jax.device_get(grads))
 
     generator, discriminators = setup.params
     discriminators = descend(discriminators, setup.gradients("discriminator", weights(DISCRIMINATOR_TERMS))[1])
@@ -114,6 +115,10 @@ def test_the_generator_learns_against_the_updated_discriminators(setup):
     decay = (1 + 3) / (10 + 3)
     ema = jax.tree.map(lambda old, new: decay * old + (1 - decay) * new, setup.state.ema["params"], generator)
     assert_close(state.ema["params"], ema)
+
+
+def test_the_rates_are_whole_until_the_cooldown(setup):
+    assert [setup.gan._pace(step) for step in range(4)] == [1, 1, 1, 0.5]
 
 
 def test_one_pass_over_all_batches_equals_a_pass_for_each(setup):

@@ -3,7 +3,7 @@
 import argparse
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ttig.errors import UserError
 
@@ -17,19 +17,18 @@ def add_command(
     commands: Commands, name: str, run: Callable[[argparse.Namespace], None], example: str
 ) -> argparse.ArgumentParser:
     """Adds a command, described by its handler's docstring."""
-    parser = commands.add_parser(
-        name,
-        help=run.__doc__,
-        description=run.__doc__,
-        epilog=f"example:\n  {example}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    parser = commands.add_parser(name, help=run.__doc__, **described(run.__doc__, example))
     parser.set_defaults(run=run)
     return parser
 
 
-def add_path(parser: argparse.ArgumentParser, flag: str, description: str, required: bool = True) -> None:
+def described(description: str | None, example: str) -> dict[str, Any]:
+    """The arguments of a parser whose help ends in an example."""
+    layout = {"formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
+    return {"description": description, "epilog": f"example:\n  {example}", **layout}
+
+
+def add_path(parser: "argparse._ActionsContainer", flag: str, description: str, required: bool = True) -> None:
     parser.add_argument(flag, type=path, required=required, help=description)
 
 

@@ -8,16 +8,8 @@ from collections.abc import Iterator
 
 from ttig.cli.arguments import Commands, add_command, add_config, add_hosts, add_path, positive, start_jax
 
-TRAINING_MODULES = (
-    "array_record",
-    "clu",
-    "huggingface_hub",
-    "matplotlib",
-    "pycocotools",
-    "tensorflow",
-    "tensorflow_datasets",
-    "tqdm",
-)
+_TRAINING_MODULES = ("array_record", "clu", "matplotlib", "pycocotools", "tensorflow", "tensorflow_datasets")
+EXTRA_OF = dict.fromkeys(_TRAINING_MODULES, "train") | {"gradio": "demo"}
 
 _PACKAGES = ("ttig", "jax", "jaxlib", "libtpu", "jax-cuda12-plugin", "flax", "optax", "orbax-checkpoint", "nltk")
 
@@ -95,7 +87,7 @@ def _missing(sources: dict[str, str], backend: str) -> Iterator[str]:
         yield 'an accelerator. If this machine has one, run: pip install ".[tpu]" or ".[cuda]"'
     if not has_english():
         yield "NLTK's English tagger. `ttig prepare` downloads it, or finds it under NLTK_DATA."
-    if absent := [name for name in TRAINING_MODULES if not importlib.util.find_spec(name)]:
+    if absent := [name for name in _TRAINING_MODULES if not importlib.util.find_spec(name)]:
         yield f'{", ".join(absent)}, for all but sampling. Run: pip install ".[train]"'
         return
     from ttig.storage import pretrained

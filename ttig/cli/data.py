@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ttig.cli import arguments
-from ttig.cli.arguments import Commands, add_command, add_path, positive
+from ttig.cli.arguments import Commands, add_command, add_path, described, positive
 from ttig.errors import UserError
 
 if TYPE_CHECKING:
@@ -17,9 +17,8 @@ STORED_SIZE = 304  # What a 256 px crop needs at the paper's zoom.
 
 def add_commands(commands: Commands) -> None:
     description = "Writes a data set for pretrain and train."
-    sources = commands.add_parser("prepare", help=description, description=description).add_subparsers(
-        title="sources", metavar="SOURCE", required=True
-    )
+    parser = commands.add_parser("prepare", help=description, **described(description, "ttig prepare toy --out DATA"))
+    sources = parser.add_subparsers(title="sources", metavar="SOURCE", required=True)
     parser = add_command(sources, "toy", prepare_toy, "ttig prepare toy --out DATA")
     add_path(parser, "--out", "a new folder for the data set")
     for split, count in zip(("train", "val"), TOY_SCENES, strict=True):

@@ -9,17 +9,22 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 
-from ttig.cli import cluster, data, evaluation, quickstart, sampling, training
+import ttig
+from ttig.cli import arguments, cluster, data, evaluation, quickstart, sampling, training
 from ttig.errors import Preempted, UserError
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        "ttig", description="Paint a mask, type a caption, get an image that follows both."
-    )
+def make_parser() -> argparse.ArgumentParser:
+    example = "ttig quickstart --workdir quickstart\n  ttig demo --model quickstart/model"
+    parser = argparse.ArgumentParser("ttig", **arguments.described(ttig.__doc__, example))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (quickstart, data, training, evaluation, sampling, cluster):
+    for module in (quickstart, sampling, data, training, evaluation, cluster):
         module.add_commands(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = make_parser()
     args, overrides = parser.parse_known_args(argv)
     if overrides and "config" not in args:
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
@@ -34,9 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"ttig: {error}", file=sys.stderr)
         return 1
     except ModuleNotFoundError as error:
-        if error.name not in cluster.TRAINING_MODULES:
+        if not (extra := cluster.EXTRA_OF.get(error.name or "")):
             raise
-        print(f'ttig: This command needs {error.name}. In the checkout, run: pip install ".[train]"', file=sys.stderr)
+        print(f'ttig: This command needs {error.name}. In the checkout, run: pip install ".[{extra}]"', file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("ttig: Interrupted.", file=sys.stderr)
@@ -50,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _quieten_libraries() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Decoding does not use it, and it announces itself.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # It asks for a token at every download.
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a traceback for each error that it raises.
 
     def report(unraisable: "sys.UnraisableHookArgs") -> None:

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import sys
+import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -13,20 +14,27 @@ from ttig.cli.arguments import (
     add_overwrite,
     add_path,
     path,
+    positive,
     require_writable,
     start_jax,
 )
+from ttig.errors import UserError
 
 if TYPE_CHECKING:
     from ttig.inference import Model
 
+_MODEL = "a folder written by `ttig export`, or a Hugging Face repository such as owner/name"
 _MASK = "a picture of any size, with white objects on black"
 
 
 def add_commands(commands: Commands) -> None:
     parser = _add_painter(commands, sample, '--mask mask.png --caption "a red ball on the grass" --out ball.png')
-    add_path(parser, "--mask", _MASK)
-    parser.add_argument("--caption", required=True, help="what to show")
+    parser.epilog = f"{parser.epilog}\n  ttig sample --model MODEL --manifest list.csv --out SAMPLES --sheet sheet.png"
+    one, many = parser.add_argument_group("one image"), parser.add_argument_group("many, into the folder --out")
+    add_path(one, "--mask", _MASK, required=False)
+    one.add_argument("--caption", help="what to show")
+    add_path(many, "--manifest", "CSV or JSON Lines with mask, caption and optionally seed and out", required=False)
+    add_path(many, "--sheet", "also draw a contact sheet of the first 200", required=False)
 
     example = '--mask mask.png --caption "a red ball at night" --new-caption "a blue ball at night" --out blue.png'
     parser = _add_painter(commands, edit, example)
@@ -50,14 +58,20 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--frames", type=int, default=8, help="how many, with both ends (default: 8)")
 
     parser = add_command(commands, "legend", legend, "ttig legend MODEL")
-    parser.add_argument("model", type=path, metavar="MODEL", help="a folder written by `ttig export`")
+    parser.add_argument("model", metavar="MODEL", help=_MODEL)
+
+    parser = add_command(commands, "demo", demo, "ttig demo --model quickstart/model")
+    parser.add_argument("--model", required=True, help=_MODEL)
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: this machine only)")
+    parser.add_argument("--port", type=positive, help="(default: the first free one from 7860)")
+    parser.add_argument("--share", action="store_true", help="also open a public link, through Gradio's servers")
 
 
 def _add_painter(
     commands: Commands, run: Callable[[argparse.Namespace], None], example: str
 ) -> argparse.ArgumentParser:
     parser = add_command(commands, run.__name__, run, f"ttig {run.__name__} --model MODEL {example}")
-    add_path(parser, "--model", "a folder written by `ttig export`")
+    parser.add_argument("--model", required=True, help=_MODEL)
     add_path(parser, "--out", "the picture to write")
     add_overwrite(parser)
     parser.add_argument("--seed", type=int, default=0, help="fixes the noise (default: 0)")
@@ -67,7 +81,12 @@ def _add_painter(
 
 
 def sample(args: argparse.Namespace) -> None:
-    """Makes an image from a mask and a caption."""
+    """Makes an image from a mask and a caption, or one for each row of a manifest."""
+    given = {flag for flag in ("mask", "caption", "manifest", "sheet") if getattr(args, flag) is not None}
+    if given in ({"manifest"}, {"manifest", "sheet"}):
+        return _sample_manifest(args)
+    if given != {"mask", "caption"}:
+        raise UserError("Give --mask and --caption for one image, or --manifest (and perhaps --sheet) for many.")
     model = _open_model(args)
     from ttig import images
 
@@ -75,6 +94,15 @@ def sample(args: argparse.Namespace) -> None:
     images.write(args.out, model.generate(segmentation, args.caption, args.seed, truncation=args.truncation))
     _show_words(model, args.caption)
     print(f"Objects cover {(segmentation > 0).mean():.1%} of the mask. Wrote {args.out}.")
+
+
+def _sample_manifest(args: argparse.Namespace) -> None:
+    model = _load(args)
+    from ttig import bulk
+
+    options = bulk.Options(args.seed, args.background, args.truncation, args.sheet, args.overwrite)
+    count = bulk.sample(model, args.manifest, args.out, options)
+    print(f"Wrote {count:,} images to {args.out}. {bulk.INDEX} there lists the words that each one got.")
 
 
 def edit(args: argparse.Namespace) -> None:
@@ -113,15 +141,28 @@ def interpolate(args: argparse.Namespace) -> None:
 
 def legend(args: argparse.Namespace) -> None:
     """Prints what each value of a mask means to a model."""
-    from ttig.storage import folders
+    from ttig.storage import folders, hub
 
-    classes = folders.read_manifest(args.model, folders.Kind.MODEL)["classes"]
+    classes = folders.read_manifest(hub.model_folder(args.model), folders.Kind.MODEL)["classes"]
     for number, name in enumerate(["background", *(classes or ["any object: this model takes black-and-white masks"])]):
         print(f"{number:3} {name}")
 
 
+def demo(args: argparse.Namespace) -> None:
+    """Serves a page on which to paint a mask and type a caption."""
+    from ttig.demo import launch
+
+    launch(_load(args), args.host, args.port, args.share)
+    threading.Event().wait()
+
+
 def _open_model(args: argparse.Namespace) -> "Model":
+    """For a command that writes one picture."""
     require_writable(args)
+    return _load(args)
+
+
+def _load(args: argparse.Namespace) -> "Model":
     start_jax(args)
     _import_nltk_quickly()
     from ttig.inference import Model

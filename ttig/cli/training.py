@@ -56,9 +56,10 @@ def train(args: argparse.Namespace) -> None:
 
 
 def export(args: argparse.Namespace) -> None:
-    """Writes a run's generator as a model that samples on its own."""
+    """Writes a run's generator as a model that samples on its own, with a model card."""
+    from ttig.evaluation import card
     from ttig.storage import runs
 
     model = runs.model_at(args.workdir, args.step)
-    model.save(args.out)
+    model.save(args.out, card.write_up(model, args.workdir))
     print(f"Wrote the model of step {model.step:,} to {args.out}.")

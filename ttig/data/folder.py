@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-import posixpath
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from etils import epath
@@ -14,6 +14,16 @@ from ttig.data import manifest, photos
 from ttig.data.source import SPLITS, Pair, Record, Source
 from ttig.errors import UserError
 from ttig.text.tagging import Tagger
+
+COLUMNS = manifest.Columns(required=("image", "mask", "caption"), optional=("split",))
+
+
+class Row(NamedTuple):
+    where: str
+    image: str
+    mask: str
+    caption: str
+    split: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,11 +38,12 @@ def source(path: epath.Path, options: Options) -> Source:
         raise UserError(f"--classes names {len(options.classes)} classes, and the limit is {masks.MAX_CLASSES}.")
     if options.background is not None:
         masks.read(np.zeros((1, 1)), options.background)  # A misspelt option is one fault, not one per photo.
-    rows, faults = manifest.read(path)
+    listed, faults = manifest.read(path, COLUMNS)
+    rows = [Row(where, **cells) for where, cells in listed]
     result = Source({}, options.classes or ["object"], Tagger.english(), faults=faults)
-    by_photo: dict[str, list[manifest.Row]] = {}
+    by_photo: dict[str, list[Row]] = {}
     for row in rows:
-        by_photo.setdefault(_tidy(row.image), []).append(row)
+        by_photo.setdefault(manifest.tidy_path(row.image), []).append(row)
 
     has_splits = any(row.split for row in rows)
     records: dict[str, dict[str, Record]] = {split: {} for split in SPLITS}
@@ -54,12 +65,7 @@ def source(path: epath.Path, options: Options) -> Source:
     return result
 
 
-def _tidy(path: str) -> str:
-    """One spelling for each file, whichever system wrote the manifest."""
-    return path if "://" in path else posixpath.normpath(path.replace("\\", "/"))
-
-
-def _split(rows: Sequence[manifest.Row]) -> str:
+def _split(rows: Sequence[Row]) -> str:
     for row in rows:
         if row.split.lower() not in photos.SPLIT_NAMES:
             raise UserError(
@@ -70,13 +76,13 @@ def _split(rows: Sequence[manifest.Row]) -> str:
     return photos.SPLIT_NAMES[rows[0].split.lower()]
 
 
-def _mask(rows: Sequence[manifest.Row]) -> str:
+def _mask(rows: Sequence[Row]) -> str:
     for row in rows:
-        if _tidy(row.mask) != _tidy(rows[0].mask):
+        if manifest.tidy_path(row.mask) != manifest.tidy_path(rows[0].mask):
             raise UserError(
                 f"{row.where}: {row.image} has two masks, {rows[0].mask} and {row.mask}. Merge them into one."
             )
-    return _tidy(rows[0].mask)
+    return manifest.tidy_path(rows[0].mask)
 
 
 def _load(photo_path: epath.Path, mask_path: epath.Path, options: Options) -> Pair:

@@ -23,6 +23,10 @@ class Classifier:
     head_bias: Float[np.ndarray, " classes"]
 
     @classmethod
+    def unless_none(cls, source: str) -> "Classifier | None":
+        return None if source == "none" else cls.load(source)
+
+    @classmethod
     def load(cls, source: str) -> "Classifier":
         tensors = pretrained.read(source, "inception")
         return cls(pretrained.inception(tensors), tensors["fc.weight"], tensors["fc.bias"])

@@ -18,8 +18,6 @@ from ttig.evaluation.scorer import Options, Scorer
 from ttig.storage import checkpoints, folders, results, runs
 from ttig.storage.exported import Exported
 
-NO_INCEPTION = "none"
-
 
 @dataclasses.dataclass
 class Evaluation:
@@ -97,6 +95,5 @@ class Evaluation:
     def _scorer(self) -> Scorer:
         data = Prepared.open(self.data or epath.Path(folders.read_manifest(self.workdir, folders.Kind.RUN)["data"]))
         judge = Judge.load(self.judge or self.workdir / runs.ENCODERS_FOLDER)
-        source = self.inception or self._model.config.pretrained.inception
-        classifier = None if source == NO_INCEPTION else Classifier.load(source)
+        classifier = Classifier.unless_none(self.inception or self._model.config.pretrained.inception)
         return Scorer(self._model, data, judge, classifier, self.options, Pipeline)

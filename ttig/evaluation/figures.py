@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 from scipy import ndimage
 
 from ttig import sheets
@@ -128,11 +127,8 @@ class Figures:
         rows = []
         for example in self.examples:
             traced = self._full.trace(*_inputs(self._full, example))
-            picture, row = traced.stages[-1], [Cell(traced.stages[-1], example.caption)]
-            for word, weights in traced.attention:
-                share = np.asarray(Image.fromarray(weights).resize(picture.shape[:2], Image.Resampling.BILINEAR))
-                row.append(Cell((0.25 * picture + 0.75 * 255 * share[..., None]).astype(np.uint8), word))
-            rows.append(row)
+            lit = [Cell(picture, word) for word, picture in traced.attention_pictures()]
+            rows.append([Cell(traced.stages[-1], example.caption), *lit])
         return sheets.draw(["result", "attention by word", *[""] * (max(map(len, rows)) - 2)], rows)
 
     def _across_models(self, example: Example) -> list[Cell]:

@@ -39,7 +39,7 @@ def one_result(line: Line) -> str:
     too_few = "\nFID needs over 2,048 samples and held-out photos." * bool(
         protocol["network"] and not line["scores"]["fid"]
     )
-    return f"{markdown(['', 'generated', 'real photos'], rows)}\n{describe(protocol)}{too_few}"
+    return f"{markdown(['', 'generated', 'real photos'], rows)}\n\n{describe(protocol)}{too_few}"
 
 
 def describe(protocol: Line) -> str:

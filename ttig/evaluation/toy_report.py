@@ -34,5 +34,10 @@ def sheet(model: Model) -> np.ndarray:
     return sheets.draw(["mask", *columns], list(zip(*cells, strict=True)))
 
 
+def example_mask() -> np.ndarray:
+    """A white disc on black."""
+    return np.uint8(255) * (np.hypot(*np.ogrid[-128:128, -128:128]) < 80)
+
+
 def _paint(model: Model, scenes: Sequence[toy.Scene]) -> toy_judge.Pictures:
     return model.generate([s.objects for s in scenes], [s.caption for s in scenes], seed=range(len(scenes)))

@@ -1,14 +1,22 @@
 """The exported model: all that sampling needs, as JSON and safetensors."""
 
 import dataclasses
+import json
+import zlib
+from typing import Any
 
 from etils import epath
 
 from ttig import config as configs
+from ttig.errors import UserError
 from ttig.storage import folders
 from ttig.structs import Params
 from ttig.text.tagging import Tagger
 from ttig.text.vocabulary import Vocabulary
+
+_TEXT_ENCODER, _GENERATOR = "text_encoder.safetensors", "generator.safetensors"
+FILES = (folders.TAGGER, folders.VOCABULARY, _TEXT_ENCODER, _GENERATOR)  # Beside the manifest.
+CARD = "README.md"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,25 +32,54 @@ class Exported:
     @classmethod
     def load(cls, folder: epath.Path) -> "Exported":
         manifest = folders.read_manifest(folder, folders.Kind.MODEL)
+        with folders.reading(folder / folders.MANIFEST):
+            about = {key: manifest[key] for key in ("step", "classes", "config")}
+            if manifest["format_version"] >= 3:
+                _require_unchanged(folder, about, manifest["checksums"])
+            config = configs.from_dict(about["config"])
         return cls(
-            config=configs.from_dict(manifest["config"]),
-            step=manifest["step"],
-            classes=manifest["classes"],
+            config=config,
+            step=about["step"],
+            classes=about["classes"],
             tagger=folders.read_tagger(folder),
             vocabulary=folders.read_vocabulary(folder),
-            text_encoder=folders.read_weights(folder / "text_encoder.safetensors"),
-            generator=folders.read_weights(folder / "generator.safetensors"),
+            text_encoder=folders.read_weights(folder / _TEXT_ENCODER),
+            generator=folders.read_weights(folder / _GENERATOR),
         )
 
-    def save(self, folder: epath.Path) -> None:
+    def save(self, folder: epath.Path, card: str = "") -> None:
         """Creates a new folder, all at once."""
         with folders.creating(folder) as draft:
-            self.write(draft)
+            self.write(draft, card)
 
-    def write(self, folder: epath.Path) -> None:
-        config = self.config.to_dict()
-        del config["pretrained"]  # Models get shared, and these may be the trainer's private paths.
+    def write(self, folder: epath.Path, card: str) -> None:
         folders.write_text_tools(folder, self.tagger, self.vocabulary)
-        folders.write_weights(folder / "text_encoder.safetensors", self.text_encoder)
-        folders.write_weights(folder / "generator.safetensors", self.generator)
-        folders.write_manifest(folder, folders.Kind.MODEL, step=self.step, classes=self.classes, config=config)
+        folders.write_weights(folder / _TEXT_ENCODER, self.text_encoder)
+        folders.write_weights(folder / _GENERATOR, self.generator)
+        if card:
+            folders.write_bytes(folder / CARD, card.encode())
+        about = {"step": self.step, "classes": self.classes, "config": self.settings}
+        folders.write_manifest(folder, folders.Kind.MODEL, **about, checksums=_checksums(folder, about))
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The config without `pretrained`. Models get shared, and those may be the trainer's private paths."""
+        return {key: value for key, value in self.config.to_dict().items() if key != "pretrained"}
+
+
+def _checksums(folder: epath.Path, about: dict[str, Any]) -> dict[str, int]:
+    """CRC-32s of the files, and of what the manifest says about them."""
+    sums = {folders.MANIFEST: zlib.crc32(json.dumps(about, sort_keys=True).encode())}
+    for name in FILES:
+        with folders.reading(folder / name):
+            sums[name] = zlib.crc32((folder / name).read_bytes())
+    return sums
+
+
+def _require_unchanged(folder: epath.Path, about: dict[str, Any], written: dict[str, int]) -> None:
+    for name, checksum in _checksums(folder, about).items():
+        if checksum != written[name]:
+            raise UserError(
+                f"{folder / name} is damaged, edited or from another model: its checksum has changed since the "
+                "export. Copy or export the model again."
+            )

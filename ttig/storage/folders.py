@@ -21,8 +21,11 @@ from ttig.structs import Params
 from ttig.text.tagging import Tagger
 from ttig.text.vocabulary import Vocabulary
 
-FORMAT_VERSION = 2  # Version 1 lacks some settings, whose defaults give the networks that it was trained with.
+# Earlier versions lack some settings, whose defaults are what they were trained with, and a model's checksums.
+FORMAT_VERSION = 3
 MANIFEST = "ttig.json"
+TAGGER = "tagger.json"
+VOCABULARY = "vocabulary.json"
 
 
 class Kind(enum.StrEnum):
@@ -45,14 +48,13 @@ def read_manifest(folder: epath.Path, kind: Kind) -> dict[str, Any]:
     if not is_ours(folder):
         raise UserError(f"{folder} has no {MANIFEST}, so it is not a folder written by `ttig {kind}`.")
     manifest = read_json(folder / MANIFEST)
-    if manifest["written_by"] != kind:
+    with reading(folder / MANIFEST):
+        writer, version = manifest["written_by"], int(manifest["format_version"])
+    if writer != kind:
+        raise UserError(f"{folder} was written by `ttig {writer}`. Name a folder written by `ttig {kind}`.")
+    if version > FORMAT_VERSION:
         raise UserError(
-            f"{folder} was written by `ttig {manifest['written_by']}`. Name a folder written by `ttig {kind}`."
-        )
-    if manifest["format_version"] > FORMAT_VERSION:
-        raise UserError(
-            f"{folder} has format version {manifest['format_version']}, and this ttig reads up to "
-            f"{FORMAT_VERSION}. Upgrade ttig."
+            f"{folder} has format version {version}, and this ttig reads up to {FORMAT_VERSION}. Upgrade ttig."
         )
     return manifest
 
@@ -95,11 +97,12 @@ def creating(folder: epath.Path) -> Iterator[epath.Path]:
 
 
 def write_json(path: epath.Path, content: Any, indent: int | None = None) -> None:
-    write_bytes(path, json.dumps(content, indent=indent).encode() + b"\n")
+    """Without `indent` it has no line end, which Git could convert and so change the file's checksum."""
+    write_bytes(path, json.dumps(content, indent=indent).encode() + b"\n" * bool(indent))
 
 
 def read_json(path: epath.Path) -> Any:
-    with _reading(path):
+    with reading(path):
         return json.loads(path.read_bytes())
 
 
@@ -109,7 +112,7 @@ def write_weights(path: epath.Path, params: Params) -> None:
 
 
 def read_weights(path: epath.Path) -> Params:
-    with _reading(path):
+    with reading(path):
         return traverse_util.unflatten_dict(safetensors.numpy.load(path.read_bytes()), sep="/")
 
 
@@ -122,20 +125,22 @@ def digest(*arrays: Params) -> str:
 
 
 def write_text_tools(folder: epath.Path, tagger: Tagger, vocabulary: Vocabulary) -> None:
-    write_json(folder / "tagger.json", tagger.to_json())
+    write_json(folder / TAGGER, tagger.to_json())
     write_vocabulary(folder, vocabulary.words)
 
 
 def write_vocabulary(folder: epath.Path, words: list[str]) -> None:
-    write_json(folder / "vocabulary.json", words)
+    write_json(folder / VOCABULARY, words)
 
 
 def read_tagger(folder: epath.Path) -> Tagger:
-    return Tagger.from_json(read_json(folder / "tagger.json"))
+    with reading(folder / TAGGER):
+        return Tagger.from_json(read_json(folder / TAGGER))
 
 
 def read_vocabulary(folder: epath.Path) -> Vocabulary:
-    return Vocabulary(read_json(folder / "vocabulary.json"))
+    with reading(folder / VOCABULARY):
+        return Vocabulary(read_json(folder / VOCABULARY))
 
 
 def _draft_of(path: epath.Path) -> epath.Path:
@@ -163,10 +168,14 @@ def write_bytes(path: epath.Path, content: bytes) -> None:
 
 
 @contextlib.contextmanager
-def _reading(path: epath.Path) -> Iterator[None]:
+def reading(path: epath.Path) -> Iterator[None]:
+    """Blames the file for whatever goes wrong in making sense of it."""
     try:
         yield
+    except UserError:
+        raise
     except FileNotFoundError:
         raise UserError(f"{path} is missing. Copy or write its folder again.") from None
-    except (ValueError, safetensors.SafetensorError) as error:
-        raise UserError(f"{path} is damaged ({error}). Copy or write its folder again.") from error
+    except (ValueError, KeyError, TypeError, AttributeError, safetensors.SafetensorError) as error:
+        reason = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise UserError(f"{path} is damaged ({reason}). Copy or write its folder again.") from error

@@ -42,6 +42,11 @@ def key(settings: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def protocol_key(line: Line) -> str:
+    """Equal for lines that were scored alike."""
+    return key(line["protocol"] | {"pos_filter": line["pos_filter"]})
+
+
 def keep_if_best(workdir: epath.Path, line: Line, candidate: Best) -> bool:
     """Compares with the best of the lines that were scored as this one was."""
     file = _best_file(workdir, line)
@@ -64,4 +69,4 @@ def _read_best(file: epath.Path) -> Best:
 
 
 def _best_file(workdir: epath.Path, line: Line) -> epath.Path:
-    return workdir / "best" / f"{key(line['protocol'] | {'pos_filter': line['pos_filter']})}.safetensors"
+    return workdir / "best" / f"{protocol_key(line)}.safetensors"

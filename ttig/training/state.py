@@ -9,7 +9,9 @@ import optax
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from ttig.config import Config
-from ttig.structs import Batch, Params
+from ttig.storage import pretrained
+from ttig.storage.encoders import Encoders
+from ttig.structs import Batch, Params, Scalar
 
 
 class Learner(NamedTuple):
@@ -22,8 +24,10 @@ class Learner(NamedTuple):
     def start(cls, params: Params, optimizer: optax.GradientTransformation) -> "Learner":
         return cls(params, optimizer.init(params))
 
-    def update(self, grads: Params, optimizer: optax.GradientTransformation) -> "Learner":
+    def update(self, grads: Params, optimizer: optax.GradientTransformation, pace: Scalar | float = 1.0) -> "Learner":
+        """`pace` multiplies the learning rate."""
         updates, optimizer_state = optimizer.update(grads, self.optimizer_state, self.params)
+        updates = jax.tree.map(lambda update: pace * update, updates)
         return Learner(optax.apply_updates(self.params, updates), optimizer_state)
 
 
@@ -46,6 +50,15 @@ class Frozen(NamedTuple):
     text_encoder: Params
     image_encoder: Params
     vgg: Params  # Empty unless the perceptual loss uses it.
+
+    @classmethod
+    def load(cls, config: Config, encoders: Encoders) -> "Frozen":
+        uses_vgg = config.loss.perceptual and config.perceptual_network == "vgg"
+        return cls(
+            text_encoder=encoders.text_encoder,
+            image_encoder=encoders.image_encoder | pretrained.frozen_backbone(config),
+            vgg=pretrained.vgg(pretrained.read(config.pretrained.vgg, "vgg")) if uses_vgg else {},
+        )
 
 
 class Stream(enum.IntEnum):

@@ -40,14 +40,15 @@ class Gan:
             features, _ = self.networks.image_encoder.init_with_output(key, ops.from_pixels(batch.image))
             inputs = features.pyramid, ops.objects_of(batch.segmentation), text.sentence
             discriminators[FEATURE_HEADS] = heads.init(key, *inputs)["params"]
+        batch_stats = jax.tree.map(jnp.zeros_like, generator.get("batch_stats", {}))
+        return self.start_from(generator["params"], batch_stats, discriminators)
+
+    def start_from(self, generator: Params, batch_stats: Params, discriminators: Params) -> GanState:
         return GanState(
             step=jnp.zeros((), jnp.int32),
-            generator=Learner.start(generator["params"], self.generator_optimizer),
+            generator=Learner.start(generator, self.generator_optimizer),
             discriminators=Learner.start(discriminators, self.discriminator_optimizer),
-            ema={
-                "params": generator["params"],
-                "batch_stats": jax.tree.map(jnp.zeros_like, generator.get("batch_stats", {})),
-            },
+            ema={"params": generator, "batch_stats": batch_stats},
         )
 
     def step(self, state: GanState, frozen: Frozen, batch: Batch) -> tuple[GanState, Terms]:
@@ -68,12 +69,12 @@ class Gan:
             terms = self.objective.generator_terms(outputs, whole(discriminators.params), frozen, targets)
             return self._report("generator", terms)
 
-        whole = sharding.gathered
+        whole, pace = sharding.gathered, self._pace(state.step)
         fakes, pull_back = jax.vjp(make_fakes, whole(state.generator.params))
         grads, discriminator_terms = jax.grad(discriminator_loss, has_aux=True)(whole(state.discriminators.params))
-        discriminators = state.discriminators.update(grads, self.discriminator_optimizer)
+        discriminators = state.discriminators.update(grads, self.discriminator_optimizer, pace)
         output_grads, generator_terms = jax.grad(generator_loss, has_aux=True)(fakes)
-        generator = state.generator.update(pull_back(output_grads)[0], self.generator_optimizer)
+        generator = state.generator.update(pull_back(output_grads)[0], self.generator_optimizer, pace)
 
         # The warm-up keeps the random first weights out of a short run's average.
         decay = jnp.minimum(self.config.train.ema_decay, (1 + state.step) / (10 + state.step))
@@ -106,6 +107,11 @@ class Gan:
         inputs = self._inputs(frozen, batch, random_key(self.config, Stream.PREVIEW))
         generated = self.networks.generator.bind(ema)(batch.segmentation, *inputs)
         return [ops.to_pixels(images) for images in generated.images]
+
+    def _pace(self, step: Scalar) -> Scalar | float:
+        """The share of the learning rates that is left at this step."""
+        steps, cooldown = self.config.train.steps, self.config.train.cooldown
+        return jnp.minimum(1.0, (steps - step) / (cooldown * steps)) if cooldown else 1.0
 
     def _inputs(self, frozen: Frozen, batch: Batch, key: PRNGKeyArray) -> tuple[Text, Noise]:
         text = self.networks.text_encoder.bind({"params": frozen.text_encoder})(batch.word_ids)

@@ -14,7 +14,7 @@ from ttig import config as configs
 from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Prepared
 from ttig.errors import UserError
-from ttig.storage import folders, pretrained, runs, workdirs
+from ttig.storage import folders, runs, workdirs
 from ttig.storage.encoders import Encoders
 from ttig.structs import Batch
 from ttig.text.vocabulary import Vocabulary
@@ -42,7 +42,7 @@ def train(
     classes = list(data.classes) if config.generator.class_labels else []
     if init_from:
         finetune.check_parent_run(init_from, folder, config, encoders)
-    frozen = sharding.put(_frozen_weights(config, encoders), sharding.replicated(mesh))
+    frozen = sharding.put(Frozen.load(config, encoders), sharding.replicated(mesh))
     gan = Gan(config, build.networks(config, encoders.vocabulary.size, len(classes)))
     rows = sharding.local_rows(mesh, settings.batch_size)
     pipeline = Pipeline(data, encoders.vocabulary, config, settings.batch_size, settings.max_words, rows)
@@ -106,15 +106,6 @@ def _require_vocabulary(data: Prepared, encoders: Encoders, folder: epath.Path) 
             f"{folder} was pre-trained on other data: it lacks {len(unknown):,} words of {data.folder}, such as "
             f"{unknown[-1]!r}. Run `ttig pretrain` on this data, with --init-from {folder} to fine-tune."
         )
-
-
-def _frozen_weights(config: configs.Config, encoders: Encoders) -> Frozen:
-    uses_vgg = config.loss.perceptual and config.perceptual_network == "vgg"
-    return Frozen(
-        text_encoder=encoders.text_encoder,
-        image_encoder=encoders.image_encoder | pretrained.frozen_backbone(config),
-        vgg=pretrained.vgg(pretrained.read(config.pretrained.vgg, "vgg")) if uses_vgg else {},
-    )
 
 
 def _preview_sheet(batch: Batch, stages: Sequence[np.ndarray], vocabulary: Vocabulary) -> np.ndarray:

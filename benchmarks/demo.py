@@ -1,0 +1,90 @@
+"""Times the demo in headless Chromium, from the click to the image: python -m benchmarks.demo --url URL."""
+
+import argparse
+import base64
+import contextlib
+import io
+import json
+import shutil
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from playwright.sync_api import Browser, sync_playwright
+
+from ttig.data import toy
+
+# Resolves with the milliseconds from a click to the load of the picture with the given id.
+_STOPWATCH = """id => { window.waited = new Promise((done, fail) => {
+    let start;
+    addEventListener("click", () => start = performance.now(), {capture: true, once: true});
+    document.addEventListener("load", e => e.target.closest?.("#" + id) && done(performance.now() - start), true);
+    setTimeout(() => fail(Error("No picture came.")), 45000);
+})}"""
+
+
+@contextlib.contextmanager
+def chromium() -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("google-chrome"))
+
+
+class Visitor:
+    """One person at the demo's page."""
+
+    def __init__(self, browser: Browser, url: str) -> None:
+        self.page = browser.new_page(viewport={"width": 1280, "height": 1050})
+        self.page.set_default_timeout(45_000)
+        self.requests: list[str] = []
+        self.page.on("request", lambda request: self.requests.append(request.url))
+        self.page.goto(url)
+        self.page.locator("#canvas [aria-pressed=true]").wait_for()
+
+    def paint(self, points: Sequence[tuple[float, float]]) -> None:
+        """One stroke, through points given as shares of the canvas's width and height."""
+        box: Any = self.page.locator("#canvas canvas").bounding_box()
+        for index, (x, y) in enumerate(points):
+            self.page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"], steps=2)
+            if index == 0:
+                self.page.mouse.down()
+        self.page.mouse.up()
+
+    def type(self, label: str, text: str) -> None:
+        self.page.get_by_label(label, exact=True).fill(text)
+
+    def press(self, button: str, picture: str | None = None) -> None:
+        """`picture` names the one to `wait` for."""
+        if picture:
+            self.page.evaluate(_STOPWATCH, picture)
+        self.page.get_by_role("button", name=button, exact=True).click()
+
+    def wait(self) -> float:
+        """Returns the seconds from the click to the picture."""
+        return self.page.evaluate("window.waited") / 1000
+
+    def picture(self, name: str, index: int = 0) -> np.ndarray:
+        source: Any = self.page.locator(f"#{name} img").nth(index).get_attribute("src")
+        return np.asarray(Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2]))))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--url", required=True, help="of a running `ttig demo` with the quickstart's model")
+    url, seconds = parser.parse_args().url, []
+    with chromium() as browser:
+        visitor = Visitor(browser, url)
+        visitor.paint([(0.3, 0.3), (0.7, 0.3), (0.5, 0.7), (0.3, 0.3)])
+        for colour in [*toy.COLOURS] * 3:
+            visitor.type("Caption", f"a {colour} kite on the grass")
+            time.sleep(1)
+            visitor.press("Generate", "result")
+            seconds.append(visitor.wait())
+    first, *warm = seconds
+    print(json.dumps({"first_s": first, "median_s": statistics.median(warm), "slowest_s": max(warm)}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,143 @@
+"""`ttig sample --manifest`: a picture for each row. Every row is checked before anything is written."""
+
+import dataclasses
+import functools
+import json
+import math
+import os
+import re
+import zlib
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from etils import epath
+from tqdm.auto import tqdm
+
+from ttig import images, sheets
+from ttig.data import manifest
+from ttig.errors import UserError
+from ttig.inference import Model, checked_seed, checked_truncation
+from ttig.storage import buckets, folders
+
+COLUMNS = manifest.Columns(required=("mask", "caption"), optional=("seed", "out"), numeric=("seed", "out"))
+INDEX = "samples.jsonl"
+MAX_SHEET_ROWS = 200
+
+_BATCH_SIZE = 16
+_PAIRS_ACROSS = 4
+_FAULTS_SHOWN = 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    seed: int = 0  # Of the rows that have none.
+    background: str | None = None
+    truncation: float = 1.0
+    sheet: epath.Path | None = None
+    overwrite: bool = False
+
+
+class _Order(NamedTuple):
+    where: str
+    mask: epath.Path
+    packed: bytes  # The fitted mask, compressed, so that memory does not grow by a picture for each row.
+    caption: str
+    seed: int
+    out: str
+
+
+def sample(model: Model, source: epath.Path, out: epath.Path, options: Options) -> int:
+    """Returns how many pictures it wrote."""
+    checked_seed(options.seed)
+    checked_truncation(options.truncation)
+    model.read_mask(np.zeros((1, 1)), options.background)  # A misspelt option is one fault, not one for each row.
+    if options.sheet:
+        images.format_of(options.sheet)
+    orders = _read(model, source, options)
+    _require_free(orders, source, out, options)
+    cells: list[sheets.Cell] = []
+    with tqdm(desc="sample", total=len(orders), unit=" images", disable=None) as bar:
+        for start in range(0, len(orders), _BATCH_SIZE):
+            batch = orders[start : start + _BATCH_SIZE]
+            masks = [np.frombuffer(zlib.decompress(o.packed), np.uint8).reshape(model.size, model.size) for o in batch]
+            captions, seeds = [order.caption for order in batch], [order.seed for order in batch]
+            pictures = model.generate(masks, captions, seeds, truncation=options.truncation)
+            for order, mask, picture in zip(batch, masks, pictures, strict=True):
+                images.write(out / order.out, picture)
+                if options.sheet and len(cells) < 2 * MAX_SHEET_ROWS:
+                    cells += [sheets.Cell(mask, order.out), sheets.Cell(picture, order.caption)]
+            bar.update(len(batch))
+    folders.write_bytes(out / INDEX, "".join(_index_line(model, order) for order in orders).encode())
+    if options.sheet:
+        across = 2 * min(_PAIRS_ACROSS, len(orders))
+        rows = [cells[row * across : (row + 1) * across] for row in range(math.ceil(len(cells) / across))]
+        images.write(options.sheet, sheets.draw(["mask", "result"] * (across // 2), rows))
+    return len(orders)
+
+
+def _read(model: Model, source: epath.Path, options: Options) -> list[_Order]:
+    rows, faults = manifest.read(source, COLUMNS)
+    pack = functools.cache(lambda path: zlib.compress(model.read_mask(path, options.background).tobytes(), 1))
+    orders: dict[str, _Order] = {}
+    for number, row in enumerate(tqdm(rows, "check", unit=" rows", delay=1, disable=None), start=1):
+        try:
+            order = _order(row, number, source.parent, pack, options.seed)
+            model.word_ids(order.caption)
+            if (first := orders.setdefault(order.out.casefold(), order)) is not order:
+                raise UserError(f"{order.out} is also the name in {first.where}.")
+        except UserError as error:
+            faults.append(f"{row.where}: {error}")
+    if faults:
+        raise UserError("\n".join([*faults[:_FAULTS_SHOWN], f"Nothing was written. Fix the faults ({len(faults):,})."]))
+    if not orders:
+        raise UserError(f"{source} has no rows below its header.")
+    return list(orders.values())
+
+
+def _order(
+    row: manifest.Row, number: int, folder: epath.Path, pack: Callable[[epath.Path], bytes], seed: int
+) -> _Order:
+    mask, caption, written_seed, out = row.cells.values()
+    if written_seed:  # A table with gaps in a column of whole numbers often gets saved with 7.0 for 7.
+        if not (whole := re.fullmatch(r"([0-9]{1,10})(\.0+)?", written_seed)):
+            raise UserError(f"the seed {written_seed!r} is not a whole number from 0 to {2**32 - 1}.")
+        seed = int(checked_seed(int(whole[1])))
+    if re.search(r"[/\\]", out) or not out.isprintable() or len(out.encode()) > 200:
+        raise UserError(f"out is {out!r}. Write a short file name, without a folder.")
+    out = out or f"{number:05d}"
+    out += "" if out.lower().endswith((".png", ".jpg", ".jpeg")) else ".png"
+    path = folder / manifest.tidy_path(mask)
+    return _Order(row.where, path, pack(path), caption, seed, out)
+
+
+def _require_free(orders: Sequence[_Order], source: epath.Path, out: epath.Path, options: Options) -> None:
+    if out.exists() and not out.is_dir():
+        raise UserError(f"{out} is a file. With --manifest, --out names a folder.")
+    targets = [out / name for name in (*(order.out for order in orders), INDEX)]
+    if options.sheet:
+        if buckets.absolute(options.sheet) in {buckets.absolute(out) / target.name for target in targets}:
+            raise UserError(f"--sheet {options.sheet} is also the name of a sample. Name another file.")
+        targets.append(options.sheet)
+    if not (taken := [target for target in targets if target.exists()]):
+        return
+    inputs = set(map(_identity, {source, *(order.mask for order in orders)}))
+    if clashes := [target for target in taken if _identity(target) in inputs]:
+        raise UserError(f"{clashes[0]} is one of the inputs, so it will not be replaced. Name another --out.")
+    if not options.overwrite:
+        raise UserError(
+            f"{taken[0]} already exists ({len(taken):,} of the files do). Name another folder, or add --overwrite."
+        )
+
+
+def _identity(path: epath.Path) -> object:
+    """Equal for two names of one file: through a link, or in another letter case."""
+    if buckets.is_remote(path):
+        return path
+    status = os.stat(path)
+    return status.st_dev, status.st_ino
+
+
+def _index_line(model: Model, order: _Order) -> str:
+    line = {"out": order.out, "mask": str(order.mask), "caption": order.caption, "seed": order.seed}
+    return json.dumps(line | {"words": str(model.read_caption(order.caption))}) + "\n"

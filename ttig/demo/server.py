@@ -1,0 +1,40 @@
+"""Serves the page: to this machine alone, and with nothing sent elsewhere, unless told otherwise."""
+
+import gradio as gr
+
+from ttig.demo import page
+from ttig.demo.studio import Studio
+from ttig.errors import UserError
+from ttig.inference import Model
+
+_FRAME_HEIGHT = 1_050  # In a notebook.
+
+
+def launch(model: Model, host: str = "127.0.0.1", port: int | None = None, share: bool = False) -> gr.Blocks:
+    """Returns once the page is up. In a notebook it appears below the cell. The result's `close()` stops it."""
+    if port is not None and not 0 < port < 2**16:
+        raise UserError(f"port={port} must be from 1 to {2**16 - 1}.")
+    studio = Studio(model)
+    studio.warm_up()
+    blocks = page.build(studio)
+    try:
+        blocks.launch(
+            server_name=host,
+            server_port=port,
+            share=share,  # Left to itself, Gradio would open a public link from any hosted notebook.
+            prevent_thread_lock=True,
+            quiet=True,
+            height=_FRAME_HEIGHT,
+            css=page.CSS,
+            footer_links=[],
+            max_file_size="100mb",
+            enable_monitoring=False,
+            run_history=False,
+            ssr_mode=False,
+            mcp_server=False,
+        )
+    except OSError as error:
+        where = f"{host}, port {port}" if port else host
+        raise UserError(f"Cannot listen on {where}. Name an address of this machine, and a free port.") from error
+    print(f"The demo is at {blocks.local_url}", flush=True)
+    return blocks

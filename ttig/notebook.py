@@ -1,0 +1,39 @@
+"""Two conveniences for notebooks."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+from PIL import Image
+
+from ttig import sheets
+from ttig.errors import UserError
+
+
+def run(*args: str | int | os.PathLike[str]) -> None:
+    """Runs a ttig command, such as `run("export", "--workdir", RUN, "--out", MODEL)`, and shows its output.
+
+    It has a process of its own, so the accelerator is free again afterwards. Unlike with `!ttig`, a failure stops
+    the notebook, no argument needs quoting, and interrupting the cell makes training save first.
+    """
+    command = [sys.executable, "-u", "-m", "ttig", *map(str, args)]
+    # In a session of its own, it does not get the SIGINT that Jupyter sends to the kernel's whole group.
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace", start_new_session=True
+    ) as process:
+        assert process.stdout
+        try:
+            for line in process.stdout:
+                print(line, end="", flush=True)
+        except KeyboardInterrupt:
+            process.terminate()
+            print(process.stdout.read(), end="")
+            raise
+    if process.returncode:
+        raise UserError(f"`ttig {args[0]}` failed with status {process.returncode}. Its output, above, says why.")
+
+
+def row(**pictures: np.ndarray) -> Image.Image:
+    """Pictures and masks side by side, under their names. A notebook shows it as a cell's last value."""
+    return Image.fromarray(sheets.draw(list(pictures), [list(map(sheets.Cell, pictures.values()))]))

@@ -1,0 +1,39 @@
+"""Finds the folder of a model, which may be a repository on Hugging Face."""
+
+import os
+import re
+
+from etils import epath
+
+from ttig.errors import UserError
+from ttig.storage import exported, folders
+
+_REPOSITORY = re.compile(r"(?P<prefix>hf://)?(?P<id>(?P<owner>\w[\w-]*)/\w[\w.-]*)(?:@(?P<revision>.+))?", re.ASCII)
+
+
+def model_folder(name: str | os.PathLike[str]) -> epath.Path:
+    """A string "owner/name[@revision]" is a repository, unless "owner" is here: then it is a path, perhaps misspelt."""
+    found = _REPOSITORY.fullmatch(name) if isinstance(name, str) else None
+    if not found or (not found["prefix"] and os.path.lexists(found["owner"])):
+        return epath.Path(name).expanduser()
+    import huggingface_hub
+    from huggingface_hub import errors
+
+    def fetch(file: str, revision: str | None) -> epath.Path:
+        try:
+            return epath.Path(huggingface_hub.hf_hub_download(found["id"], file, revision=revision))
+        except errors.RepositoryNotFoundError as error:
+            raise UserError(
+                f"{name} is neither a folder nor a Hugging Face repository. If it is private, run `hf auth login`."
+            ) from error
+        except errors.RemoteEntryNotFoundError as error:
+            raise UserError(f"{name} on Hugging Face has no {file}, so it is not a whole ttig model.") from error
+        except (OSError, ValueError) as error:
+            reason = str(error).strip().splitlines()[0]
+            raise UserError(f"{name} is not a folder, and cannot be fetched from Hugging Face: {reason}") from error
+
+    snapshot = fetch(folders.MANIFEST, found["revision"]).parent  # The cache names it after its commit.
+    folders.read_manifest(snapshot, folders.Kind.MODEL)  # Before the large files.
+    for file in exported.FILES:
+        fetch(file, snapshot.name)
+    return snapshot
