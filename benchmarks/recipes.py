@@ -2,27 +2,25 @@
 
     python -m benchmarks.recipes RUN... --data DATA --judge ENCODERS --json FILE --plot FILE
 
-Checkpoints that FILE already has are not scored again.
+Checkpoints that FILE already has are not scored again. ResNet-50 gives a second opinion of each run's last two.
 """
 
 import argparse
+import dataclasses
 import json
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import jax
 import numpy as np
-import safetensors.torch
-import torch
-import torchvision
 from etils import epath
 from matplotlib.figure import Figure
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.util.tensor_util import make_ndarray
 
+from benchmarks.second_opinion import ResNet
 from ttig import config, hosts, images, memory, sharding
 from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Prepared
@@ -32,27 +30,14 @@ from ttig.evaluation.scorer import Options, Scorer
 from ttig.metrics import distributions
 from ttig.storage import checkpoints, runs
 
-Network = Callable[[np.ndarray], np.ndarray]
-
 PANELS = {"inception_kid": "KID ×1000 ↓", "r_precision": "R-precision ↑", "mask_iou": "Mask IoU ↑"}
+_PROBE_BATCHES, _PROBE_BATCH_SIZE = 50, 10
 
 
-def inception() -> Network:
+def inception() -> Callable[[np.ndarray], np.ndarray]:
     classifier = Classifier.load(config.defaults().pretrained.inception)
     look, params = sharding.jit(classifier.features), jax.device_put(classifier.params)
     return lambda pictures: np.concatenate([look(params, picture[None]) for picture in pictures])
-
-
-def resnet() -> Network:
-    """A second opinion, from a network that no recipe trains against."""
-    network = torchvision.models.resnet50().eval().requires_grad_(False)
-    file = huggingface_hub.hf_hub_download("timm/resnet50.a1_in1k", "model.safetensors")
-    network.load_state_dict(safetensors.torch.load_file(file))
-    network.fc = torch.nn.Identity()
-    prepare = torchvision.models.ResNet50_Weights.IMAGENET1K_V1.transforms(resize_size=224)
-    return lambda pictures: torch.cat(
-        [network(prepare(x)) for x in torch.tensor(pictures).movedim(-1, 1).split(8)]
-    ).numpy()
 
 
 def kid_and_error(a: np.ndarray, b: np.ndarray) -> list[float]:
@@ -93,21 +78,27 @@ def main() -> None:
     hosts.cache_compilations()
     scores = json.loads(args.json.read_text()) if args.json.exists() else {}
     data, judge = Prepared.open(args.data), Judge.load(args.judge)
-    networks, real, count = {"inception": inception(), "resnet": resnet()}, {}, data.count("val")
+    first, count, look = runs.model_at(args.runs[0]), data.count("val"), inception()
+    centred = config.from_dict(first.config.to_dict() | {"seed": 0})  # As the scorer draws its samples.
+    pipeline = Pipeline(data, first.vocabulary, centred, _PROBE_BATCH_SIZE, 1)
+    resnet = ResNet(pipeline.batches("train", stop=_PROBE_BATCHES, augment=False))
+    (held_out,) = dataclasses.replace(pipeline, batch_size=count).batches("val", stop=1)
+    photos, masks = np.asarray(held_out.image), np.asarray(held_out.segmentation)
+    real_features, real = look(photos), resnet.judge(photos, masks)
+    print(f"Real photos have a mask IoU of {real.mask_iou:.3f} by ResNet-50.")
 
     for run in args.runs:
         model, steps = runs.model_at(run), checkpoints.steps(run)
         settings, scorer = model.config, Scorer(model, data, judge, None, Options(batch_size=50), Pipeline)
-        (photos,) = Pipeline(data, model.vocabulary, settings, count, 1).batches("val", stop=1)
         done = scores.setdefault(str(run), {"config": settings.name, "seed": settings.seed, "steps": {}})["steps"]
-        for step in (step for step in steps if str(step) not in done):
+        for step in (step for step in reversed(steps) if str(step) not in done):
             with tempfile.TemporaryDirectory() as folder:
                 found: dict[str, Any] = scorer.score(runs.generator_at(run, step).generator, epath.Path(folder))
                 pictures = np.stack([np.asarray(images.read(file)) for file in sorted(Path(folder).iterdir())[:count]])
-            for name in list(networks)[: 1 + (step == settings.train.steps)]:
-                if name not in real:
-                    real[name] = networks[name](np.asarray(photos.image))
-                found[f"{name}_kid"] = kid_and_error(networks[name](pictures), real[name])
+            found["inception_kid"] = kid_and_error(look(pictures), real_features)
+            if step in steps[-2:]:
+                opinion = resnet.judge(pictures, masks)
+                found |= {"resnet_kid": kid_and_error(opinion.features, real.features), "resnet_iou": opinion.mask_iou}
             done[str(step)] = found | {"minutes": minutes(run, step, settings.train.batch_size)}
             args.json.write_text(json.dumps(scores, indent=2))
     plot(scores, args.plot)

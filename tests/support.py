@@ -2,6 +2,7 @@
 
 import io
 import re
+import tarfile
 from pathlib import Path
 
 import jax
@@ -59,6 +60,12 @@ def ttig_command(*args, status=0):
 
 def code_blocks(page, language):
     return re.findall(rf"^ *```{language}\n(.*?)^ *```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+def unpack_released(version, folder):
+    """The folders of a tiny toy run by ttig 0.VERSION.0, and a picture that its model made."""
+    with tarfile.open(ROOT / f"tests/storage/format_{version}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
 
 
 def weights(run, *path, step=None):

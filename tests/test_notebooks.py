@@ -1,5 +1,6 @@
 """Runs every cell of each notebook, with a tiny model's settings after its cell of parameters."""
 
+import json
 import os
 import signal
 import subprocess
@@ -11,7 +12,7 @@ import pytest
 from PIL import Image
 
 import ttig
-from tests.support import FEW_LOSSES, ROOT, TINY, flags
+from tests.support import FEW_LOSSES, ROOT, TINY, flags, unpack_released
 from ttig import notebook
 from ttig.data import toy
 
@@ -58,15 +59,19 @@ def test_1_toy_model(tmp_path):
 
 
 @slow
-def test_2_paint(tmp_path, trained):
-    text, pictures = execute("2_paint", tmp_path, MODEL=str(trained / "model"))
+def test_2_paint(tmp_path):
+    unpack_released(2, tmp_path)
+    text, pictures = execute("2_paint", tmp_path, MODEL="model")
     assert "The demo is at http://127.0.0.1:" in text
     assert pictures == 4
 
 
 @slow
 def test_3_your_data(tmp_path, monkeypatch):
-    toy.tagger()._perceptron.save_to_json("eng", str(tmp_path / "taggers/averaged_perceptron_tagger_eng"))
+    english = tmp_path / "taggers/averaged_perceptron_tagger_eng"  # The toy tagger stands in for it.
+    english.mkdir(parents=True)
+    for part, content in toy.tagger().to_json().items():
+        (english / f"{english.name}.{part}.json").write_text(json.dumps(content))
     monkeypatch.setenv("NLTK_DATA", str(tmp_path))
     rows = ["image,mask,caption,split"]
     for number, scene in enumerate(toy.scene("photos", index) for index in range(24)):

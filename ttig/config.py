@@ -76,6 +76,7 @@ def defaults() -> Config:
                 "generator_structure": 0.0,
                 "word_level": 1.0,
                 "feature_heads": 1.0,
+                "mismatch": 0.0,
                 "perceptual": 0.2,
                 "damsm": 50.0,
                 "kl": 1.0,

@@ -134,11 +134,16 @@ def test_editing_and_a_caption_for_each_brush(visitor):
 
 
 def test_an_uploaded_mask_can_be_painted_over_and_erased(visitor, tmp_path):
+    def upload():
+        with visitor.page.expect_file_chooser() as chooser:
+            visitor.press("Upload a mask")
+        chooser.value.set_files(tmp_path / "grey.png")
+
     Image.fromarray(np.uint8([[30, 30, 90]] * 3)).save(tmp_path / "grey.png")
-    visitor.page.locator("input[type=file]").last.set_input_files(tmp_path / "grey.png")
+    upload()
     expect(visitor.page.get_by_label("Problem")).to_have_value(re.compile(r"^grey\.png is not black and white"))
     visitor.type("Its background, if ambiguous", "30")
-    visitor.page.locator("input[type=file]").last.set_input_files(tmp_path / "grey.png")
+    upload()
     visitor.page.wait_for_function(
         "document.querySelector('canvas').getContext('2d').getImageData(220, 9, 1, 1).data[3]"
     )

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import random_text, softmax
 from ttig import ops
-from ttig.losses import conditional, damsm, kl, patch, perceptual, structure, word_level
+from ttig.losses import conditional, damsm, kl, mismatch, patch, perceptual, structure, word_level
 from ttig.structs import ImageFeatures
 
 B, T, R, D = 4, 5, 6, 7
@@ -37,6 +37,18 @@ def test_conditional(rng):
     expected = (real(ru) + real(rc)) / 2 + (fake(fu) + fake(fc) + fake(wrong[VALID])) / 3
     assert conditional.discriminator_loss(*heads, wrong, VALID) == pytest.approx(expected, rel=1e-5)
     assert conditional.generator_loss(heads[1]) == pytest.approx(real(fu) + real(fc), rel=1e-5)
+
+
+def test_mismatch(rng):
+    heads = [rng.normal(size=(B, side, side)) for side in (6, 3)]
+    flat = [logits.ravel() for logits in heads]
+    assert mismatch.text_loss(flat, VALID) == pytest.approx(sum(fake(logits[VALID]) for logits in heads), rel=1e-5)
+    own, other = np.zeros((2, B, 12, 12, 1), np.float32)
+    own[1, :8], other[1, 4:] = 1, 1  # They differ in the top and bottom thirds.
+    own[2] = other[2] = 1
+    expected = fake(heads[0][1, [0, 1, 4, 5]]) + fake(heads[1][1, [0, 2]])
+    assert mismatch.mask_loss(flat, own, other) == pytest.approx(expected, rel=1e-5)
+    assert mismatch.mask_loss(flat, own, own) == 0
 
 
 def test_patch(rng):

@@ -1,6 +1,5 @@
-"""format_N.tar.xz holds the folders of a tiny toy run by ttig 0.N.0, and a picture that its model made."""
+"""Folders written by each released version keep opening."""
 
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +7,14 @@ import pytest
 from PIL import Image
 
 import ttig
-from tests.support import FEW_LOSSES, TINY_FLAGS, flags, ttig_command, weights
+from tests.support import FEW_LOSSES, TINY_FLAGS, flags, ttig_command, unpack_released, weights
 
 SETTINGS = {"discriminator.norm": "batch", "generator.width": 2, "discriminator.width": 2}
 
 
 @pytest.fixture(params=[1, 2])
 def released(request, tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name(f"format_{request.param}.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
+    unpack_released(request.param, tmp_path)
     monkeypatch.chdir(tmp_path)
 
 

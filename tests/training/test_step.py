@@ -18,6 +18,7 @@ RATE = 0.01
 DISCRIMINATOR_TERMS = ["feature_heads", "conditional/stage1", "conditional/stage2", "patch/stage1"]
 DISCRIMINATOR_TERMS += [f"{loss}/stage{stage}" for loss in ("structure", "word_level") for stage in (1, 2)]
 GENERATOR_TERMS = [name.replace("structure", "generator_structure") for name in DISCRIMINATOR_TERMS]
+DISCRIMINATOR_TERMS += ["mismatch/mask", "mismatch/text"]
 GENERATOR_TERMS += ["damsm/sentence", "damsm/words", "kl", "perceptual"]
 
 
@@ -25,7 +26,12 @@ GENERATOR_TERMS += ["damsm/sentence", "damsm/words", "kl", "perceptual"]
 def setup():
     """The paper's discriminator with every loss on. SGD makes each update show its gradient."""
     changes = {"discriminator.norm": "batch", "discriminator.sees_mask": False, "loss.generator_structure": 0.5}
-    changes |= {"discriminator.feature_head_width": 3, "generator.stem_acm": True, "train.cooldown": 0.5}
+    changes |= {
+        "discriminator.feature_head_width": 3,
+        "generator.stem_acm": True,
+        "loss.mismatch": 0.7,
+        "train.cooldown": 0.5,
+    }
     config = tiny_config(changes | {"loss.perceptual": 0.3, "train.damsm_group": 4})
     networks, batch = build.networks(config, 20), random_batch(16, count=8)
     gan, frozen = Gan(config, networks), frozen_weights(networks, batch)
@@ -81,7 +87,7 @@ def test_every_term_is_reported(setup):
 @pytest.mark.parametrize("term", DISCRIMINATOR_TERMS)
 def test_a_discriminator_term_trains_its_own_discriminator_alone(setup, term):
     generator, discriminators = setup.gradients("discriminator", {term: 1})
-    assert moved(discriminators) == {term.split("/")[-1]}
+    assert moved(discriminators) == {"feature_heads" if term.startswith("mismatch") else term.split("/")[-1]}
     assert moved(generator) == set()
 
 

@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from ttig import ops
 from ttig.build import Networks
 from ttig.config import Config
-from ttig.losses import adversarial, conditional, damsm, kl, patch, perceptual, structure, word_level
+from ttig.losses import adversarial, conditional, damsm, kl, mismatch, patch, perceptual, structure, word_level
 from ttig.models.discriminator import Discriminator, Features
 from ttig.structs import Batch, Generated, ImageFeatures, Params, Scalar, Text
 from ttig.training.state import Frozen
@@ -33,6 +33,14 @@ class Targets(NamedTuple):
     text: Text
     related: Bool[Array, "B B"]
     crop_key: PRNGKeyArray
+
+
+class Others(NamedTuple):
+    """Another example's masks and text, with which a real image should be rejected."""
+
+    objects: Sequence[Float[Array, "B _ _ 1"]]
+    text: Text
+    differs: Bool[Array, " B"]  # False if it has the same photo or words.
 
 
 class Fakes(NamedTuple):
@@ -71,8 +79,7 @@ class Objective:
         generated, features = jax.lax.stop_gradient(fakes)
         terms = self._for_each_discriminator(self._train_discriminator, params, generated.images, targets)
         if self.networks.feature_heads:
-            real, fake = (self._judge(params, x, targets) for x in (self._encode(frozen, targets.images[-1]), features))
-            terms[FEATURE_HEADS] = adversarial.all_as_real(real) + adversarial.all_as_fake(fake)
+            terms |= self._train_heads(params, self._encode(frozen, targets.images[-1]), features, targets)
         return self._enabled(terms)
 
     def generator_terms(self, fakes: Fakes, params: Params, frozen: Frozen, targets: Targets) -> Terms:
@@ -87,6 +94,17 @@ class Objective:
         group_size = self.config.train.damsm_group
         matching = damsm.loss(features, targets.text, targets.related, group_size, **self.config.damsm)
         return self._enabled(terms | {f"damsm/{name}": term for name, term in matching.items()})
+
+    def _train_heads(self, params: Params, real: ImageFeatures, fake: ImageFeatures, targets: Targets) -> Terms:
+        accepted, rejected = (self._judge(params, features, targets) for features in (real, fake))
+        other = _of_the_example_before(targets)
+        with_mask = self._judge(params, real, targets._replace(objects=other.objects))
+        with_text = self._judge(params, real, targets._replace(text=other.text))
+        return {
+            FEATURE_HEADS: adversarial.all_as_real(accepted) + adversarial.all_as_fake(rejected),
+            "mismatch/mask": mismatch.mask_loss(with_mask, targets.objects[-1], other.objects[-1]),
+            "mismatch/text": mismatch.text_loss(with_text, other.differs),
+        }
 
     def _judge(self, params: Params, features: ImageFeatures, targets: Targets) -> list[Array]:
         assert self.networks.feature_heads
@@ -112,9 +130,7 @@ class Objective:
         mixed = structure.composites(real, fake, objects)._asdict() if self.config.loss.structure else {}
         seen = d.encode({"real": real, "fake": fake, **real_crops, **fake_crops, **mixed})
 
-        # Each real image is also paired with the text of the example before it.
-        other = jax.tree.map(lambda x: jnp.roll(x, 1, axis=0), text)
-        differs = ~jnp.diagonal(jnp.roll(targets.related, 1, axis=1))
+        _, other, differs = _of_the_example_before(targets)
         terms = {
             "conditional": conditional.discriminator_loss(
                 real=_heads(d, seen["real"], text),
@@ -173,6 +189,11 @@ class Objective:
     def _enabled(self, terms: Terms) -> Terms:
         """Drops the terms of weight 0, which XLA then never computes."""
         return {name: term for name, term in terms.items() if self.config.loss[name.split("/")[0]]}
+
+
+def _of_the_example_before(targets: Targets) -> Others:
+    objects, text = jax.tree.map(lambda x: jnp.roll(x, 1, axis=0), (targets.objects, targets.text))
+    return Others(objects, text, differs=~jnp.diagonal(jnp.roll(targets.related, 1, axis=1)))
 
 
 def _heads(d: Discriminator, features: Features, text: Text) -> conditional.Heads:
