@@ -14,7 +14,7 @@ from ttig.config import Config, defaults
 def get_config() -> Config:
     config = defaults()
     config.generator.update(width=32, residual_blocks=1, norm="pixel", stem_acm=True)
-    config.discriminator.update(width=24, feature_head_width=64, sees_mask=True)
+    config.discriminator.update(width=24, feature_head_width=64)
     config.perceptual_network = "image_encoder"
     config.loss.update(damsm=8.0, perceptual=30.0, mismatch=0.5)
     config.train.update(generator_learning_rate=5e-4, discriminator_learning_rate=5e-4, cooldown=0.6)
