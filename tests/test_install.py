@@ -9,7 +9,7 @@ import sys
 import pytest
 from PIL import Image
 
-from tests.support import ROOT
+from tests.support import ROOT, unpack_released
 
 
 def test_the_wheel_lists_every_package():
@@ -21,7 +21,8 @@ def test_the_wheel_lists_every_package():
 
 @pytest.mark.install
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_base_install_samples_and_the_extra_trains(source, trained, tmp_path):
+def test_the_base_install_samples_and_the_extra_trains(source, tmp_path):
+    unpack_released(2, tmp_path)
     plain = {name: value for name, value in os.environ.items() if not name.startswith(("TF_", "PYTHON"))}
 
     def run(program, *args, status=0):
@@ -43,12 +44,13 @@ def test_the_base_install_samples_and_the_extra_trains(source, trained, tmp_path
         ("--mask", "mask.png", "--caption", "a ball", "--out", "one.png"),
         ("--manifest", "list.csv", "--out", "all"),
     ):
-        assert run("env/bin/ttig", "sample", "--model", trained / "model", *inputs).stderr == ""
+        assert run("env/bin/ttig", "sample", "--model", "model", *inputs).stderr == ""
     assert (tmp_path / "one.png").read_bytes() == (tmp_path / "all/00001.png").read_bytes()
     assert '".[train]"' in run("env/bin/ttig", "quickstart", "--workdir", "toy", status=1).stderr
-    assert '".[demo]"' in run("env/bin/ttig", "demo", "--model", trained / "model", status=1).stderr
+    assert '".[demo]"' in run("env/bin/ttig", "demo", "--model", "model", status=1).stderr
 
     run("env/bin/pip", "install", "--no-compile", f"ttig[train] @ {url}")
     assert run("env/bin/ttig", "quickstart", "--workdir", "toy").stderr == ""
     assert json.loads((tmp_path / "toy/scores.json").read_text())["colour"] >= 0.99
+    assert len(list(tmp_path.glob("env/lib/*/site-packages/ttig/demo/canvas.*"))) == 4
     assert "devices:" in run("env/bin/ttig", "doctor", "--config", "ablation:coco,no_pos").stdout

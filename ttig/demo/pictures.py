@@ -7,6 +7,7 @@ import base64
 import html
 import io
 from collections.abc import Iterable
+from typing import Any
 
 import gradio as gr
 import numpy as np
@@ -21,7 +22,7 @@ img { width: 100%; image-rendering: pixelated; border-radius: var(--radius-md); 
 
 def component(label: str, name: str, side: int) -> gr.HTML:
     """A row of pictures, each `side` pixels wide."""
-    frame = {"show_label": True, "container": True, "apply_default_css": False, "js_on_load": None}
+    frame: dict[str, Any] = {"show_label": True, "container": True, "apply_default_css": False, "js_on_load": None}
     return gr.HTML(show([]), label=label, elem_id=name, css_template=_CSS.replace("SIDE", f"{side}px"), **frame)
 
 
