@@ -16,6 +16,7 @@ from PIL import Image
 from playwright.sync_api import Browser, sync_playwright
 
 from ttig.data import toy
+from ttig.evaluation import toy_judge
 
 # Resolves with the milliseconds from a click to the load of the picture with the given id.
 _STOPWATCH = """id => { window.waited = new Promise((done, fail) => {
@@ -77,11 +78,13 @@ def main() -> None:
     with chromium() as browser:
         visitor = Visitor(browser, url)
         visitor.paint([(0.3, 0.3), (0.7, 0.3), (0.5, 0.7), (0.3, 0.3)])
+        on_the_stroke = np.pad(np.ones((2, 8), bool), ((18, 44), (28, 28)))
         for colour in [*toy.COLOURS] * 3:
             visitor.type("Caption", f"a {colour} kite on the grass")
             time.sleep(1)
             visitor.press("Generate", "result")
             seconds.append(visitor.wait())
+            assert toy_judge.commonest_names(visitor.picture("result")[None], on_the_stroke[None]) == [colour]
     first, *warm = seconds
     print(json.dumps({"first_s": first, "median_s": statistics.median(warm), "slowest_s": max(warm)}))
 
