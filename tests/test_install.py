@@ -30,7 +30,7 @@ def test_the_base_install_samples_and_the_extra_trains(source, tmp_path):
         assert done.returncode == status, done.stdout + done.stderr
         return done
 
-    url = f"git+{ROOT.as_uri()}"
+    url = "git+" + ROOT.as_uri().replace("://", "://localhost")  # Older pips want a host after "name @".
     if source == "wheel":
         run(sys.executable, "-m", "pip", "wheel", "--no-deps", url)
         url = next(tmp_path.glob("ttig-*.whl")).as_uri()
