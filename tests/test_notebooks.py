@@ -103,7 +103,10 @@ def test_an_interrupted_cell_lets_the_command_save(tmp_path):
         "print('training')\n"
         "signal.pause()\n"
     )
-    cell = [sys.executable, "-P", "-c", "from ttig.notebook import run; run('train')"]
+    as_a_kernel = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # Background jobs ignore it.
+    )
+    cell = [sys.executable, "-P", "-c", f"{as_a_kernel}; from ttig.notebook import run; run('train')"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
     with subprocess.Popen(cell, cwd=tmp_path, start_new_session=True, **pipes) as kernel:
         assert kernel.stdout.readline() == "training\n"
