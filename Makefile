@@ -36,7 +36,7 @@ test-quickstart: install
 test-install: install
 	$(VENV)/bin/pytest -m install
 
-# Twenty kills, training on two hosts, a watcher beside a live run, and more lowerings.
+# Twenty kills, training on two hosts, a watcher beside a live run, buckets, sharded state, and more lowerings.
 test-thorough: install
 	$(VENV)/bin/pytest -m thorough
 

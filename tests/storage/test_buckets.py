@@ -45,6 +45,7 @@ def bucket(tmp_path, monkeypatch):
     assert not list((tmp_path / "cwd").iterdir())
 
 
+@pytest.mark.thorough
 def test_every_command_works_in_a_bucket(bucket, trained):
     data, encoders, run, model = (f"{BUCKET}/{name}" for name in ("data", "encoders", "run", "model"))
     ttig_command("prepare", "toy", "--out", data, "--train-scenes", 200, "--val-scenes", 12)

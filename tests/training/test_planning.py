@@ -29,6 +29,7 @@ def test_the_coco_step_lowers_for_tpu_and_cuda(devices, batch_size, shard):
     assert set(convolutions) == {"bf16"}
 
 
+@pytest.mark.thorough
 def test_with_sharded_state_only_weights_are_gathered():
     settings = tiny_config({"memory.shard_state": True, "train.batch_size": 28, "train.damsm_group": 14})
     program = planning.AbstractStep(settings).lower(sharding.make_mesh(), ["cpu"]).compile().as_text()

@@ -147,6 +147,7 @@ def test_four_devices_match_one(setup):
     assert_close(setup.step(4), setup.stepped)
 
 
+@pytest.mark.thorough
 def test_saving_memory_changes_no_result(setup, monkeypatch):
     monkeypatch.setitem(setup.config.memory, "rematerialise", True)
     state, terms = setup.step(4, shard=True)
