@@ -1,4 +1,3 @@
-PYTHON ?= python3
 VENV ?= .venv
 WORKDIR ?= quickstart
 JSON ?= benchmark.json
@@ -7,8 +6,8 @@ JSON ?= benchmark.json
 
 install: $(VENV)/.installed
 
-$(VENV)/.installed: setup.cfg constraints.txt
-	$(PYTHON) -m venv $(VENV)
+$(VENV)/.installed: setup.cfg constraints.txt .python-version
+	launch/venv.sh $(VENV)
 	$(VENV)/bin/pip install --quiet --constraint constraints.txt --editable ".[train,demo,dev]"
 	touch $@
 
@@ -43,7 +42,7 @@ test-thorough: install
 # PyTorch takes several gigabytes, so whatever needs it has an environment of its own.
 .venv-torch/.torch:
 	$(MAKE) install VENV=.venv-torch
-	.venv-torch/bin/pip install --quiet torch==2.14.1 torchvision==0.29.1 torch-fidelity==0.4.0
+	.venv-torch/bin/pip install --quiet torch==2.16.0 torchvision==0.29.2 torch-fidelity==0.4.0 timm==1.1.0 transformers==5.27.1
 	touch $@
 
 test-oracles: .venv-torch/.torch
@@ -61,7 +60,7 @@ benchmark-scoring: .venv-torch/.torch
 
 # Pins the newest versions that setup.cfg allows.
 constraints:
-	$(PYTHON) -m venv --clear .venv-newest
+	launch/venv.sh .venv-newest
 	.venv-newest/bin/pip install --quiet --editable ".[train,demo,dev]"
 	.venv-newest/bin/pip freeze --exclude-editable > constraints.txt
 	rm -r .venv-newest

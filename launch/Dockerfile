@@ -1,6 +1,6 @@
 # From the checkout's root: docker build --file launch/Dockerfile --tag IMAGE .
 # For GPUs, add --build-arg ACCELERATOR=cuda.
-FROM python:3.11-slim
+FROM python:3.14-slim
 ARG ACCELERATOR=tpu
 WORKDIR /opt/ttig
 COPY setup.cfg pyproject.toml constraints.txt README.md LICENSE ./

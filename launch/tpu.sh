@@ -35,7 +35,7 @@ setup() {
   local archive status=0
   archive=$(mktemp)
   run tar -czf "$archive" -C "$(dirname "$0")/.." --exclude=__pycache__ \
-    ttig configs launch setup.cfg pyproject.toml constraints.txt README.md LICENSE &&
+    ttig configs launch .python-version setup.cfg pyproject.toml constraints.txt README.md LICENSE &&
     tpu scp "$archive" "$TPU_NAME:ttig.tar.gz" --worker=all &&
     on_workers 'mkdir -p ttig && tar -xzf ttig.tar.gz -C ttig && ttig/launch/tpu_worker.sh install' || status=$?
   rm "$archive"

@@ -9,7 +9,7 @@ running() { ! flock --nonblock job/lock true; }
 case $1 in
   install) # The TPU images' own Python is too old.
     python3 -m pip install --quiet --user uv
-    [[ -d .venv ]] || python3 -m uv venv --python 3.11 .venv
+    [[ -d .venv ]] || python3 -m uv venv --python "$(<.python-version)" .venv
     python3 -m uv pip install --quiet --python .venv --constraint constraints.txt --editable ".[train,tpu]"
     ;;
   run) # The job outlives a dropped connection. gcloud then sends the command again, which attaches to it.

@@ -3,6 +3,7 @@
 import configparser
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -10,6 +11,25 @@ import pytest
 from PIL import Image
 
 from tests.support import ROOT, unpack_released
+
+SERVE_THE_DEMO = """
+import socket, urllib.request, ttig, ttig.demo
+with socket.create_server(("127.0.0.1", 0)) as probe:
+    port = probe.getsockname()[1]
+ttig.demo.launch(ttig.load("model"), port=port)
+assert b"gradio" in urllib.request.urlopen(f"http://127.0.0.1:{port}").read()
+"""
+
+
+def runner(folder):
+    plain = {name: value for name, value in os.environ.items() if not name.startswith(("TF_", "PYTHON"))}
+
+    def run(program, *args, status=0):
+        done = subprocess.run([program, *args], cwd=folder, env=plain, capture_output=True, text=True)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
 
 
 def test_the_wheel_lists_every_package():
@@ -23,13 +43,7 @@ def test_the_wheel_lists_every_package():
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_base_install_samples_and_the_extra_trains(source, tmp_path):
     unpack_released(2, tmp_path)
-    plain = {name: value for name, value in os.environ.items() if not name.startswith(("TF_", "PYTHON"))}
-
-    def run(program, *args, status=0):
-        done = subprocess.run([program, *args], cwd=tmp_path, env=plain, capture_output=True, text=True)
-        assert done.returncode == status, done.stdout + done.stderr
-        return done
-
+    run = runner(tmp_path)
     url = "git+" + ROOT.as_uri().replace("://", "://localhost")  # Older pips want a host after "name @".
     if source == "wheel":
         run(sys.executable, "-m", "pip", "wheel", "--no-deps", url)
@@ -54,3 +68,31 @@ def test_the_base_install_samples_and_the_extra_trains(source, tmp_path):
     assert json.loads((tmp_path / "toy/scores.json").read_text())["colour"] >= 0.99
     assert len(list(tmp_path.glob("env/lib/*/site-packages/ttig/demo/canvas.*"))) == 4
     assert "devices:" in run("env/bin/ttig", "doctor", "--config", "ablation:coco,no_pos").stdout
+
+
+@pytest.mark.install
+def test_on_python_3_15_the_base_install_paints_and_training_names_the_cause(tmp_path):
+    python = shutil.which("python3.15")
+    if not python or subprocess.run([python, "-V"], cwd=tmp_path, capture_output=True).returncode:
+        pytest.skip("needs python3.15 on the PATH")
+    unpack_released(3, tmp_path)
+    Image.new("1", (8, 8), 1).save(tmp_path / "mask.png")
+    run = runner(tmp_path)
+    source = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "quickstart"))
+    run(python, "-m", "venv", "env")
+    run("env/bin/pip", "install", "--no-compile", f"{source}[train,demo]")
+    inputs = "--model", "model", "--mask", "mask.png", "--caption", "a red ball"
+    assert run("env/bin/ttig", "sample", *inputs, "--out", "red.png").stderr == ""
+    assert run("env/bin/ttig", "edit", *inputs, "--new-caption", "a blue box", "--out", "blue.png").stderr == ""
+    assert (tmp_path / "red.png").read_bytes() != (tmp_path / "blue.png").read_bytes()
+    run("env/bin/python", "-c", SERVE_THE_DEMO)
+    assert "no build for Python 3.15" in run("env/bin/ttig", "quickstart", "--workdir", "toy", status=1).stderr
+
+
+def test_without_its_python_the_set_up_stops_at_once_and_says_how_to_get_it(tmp_path):
+    for program in ("bash", "dirname"):
+        (tmp_path / program).symlink_to(shutil.which(program))
+    done = subprocess.run([ROOT / "launch/venv.sh", tmp_path / "env"], env={"PATH": tmp_path}, capture_output=True)
+    assert done.returncode == 1
+    assert b"needs Python 3.14" in done.stderr
+    assert b"install uv" in done.stderr

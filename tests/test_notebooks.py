@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 import ttig
-from tests.support import FEW_LOSSES, ROOT, TINY, flags, unpack_released
+from tests.support import FEW_LOSSES, ROOT, TINY, flags, tiny_photos, unpack_released
 from ttig import notebook
 from ttig.data import toy
 
@@ -67,7 +67,7 @@ def test_2_paint(tmp_path):
 
 
 @slow
-def test_3_your_data(tmp_path, monkeypatch):
+def test_3_your_data(tmp_path, monkeypatch, staged):
     english = tmp_path / "taggers/averaged_perceptron_tagger_eng"  # The toy tagger stands in for it.
     english.mkdir(parents=True)
     for part, content in toy.tagger().to_json().items():
@@ -79,7 +79,7 @@ def test_3_your_data(tmp_path, monkeypatch):
         Image.fromarray(scene.objects).save(tmp_path / f"{number}.png")
         rows.append(f'{number}.jpg,{number}.png,"{scene.caption}",{"val" if number % 2 else "train"}')
     (tmp_path / "photos.csv").write_text("\n".join(rows))
-    small = flags(ONE_STEP | {"image_encoder.backbone": "small"})
+    small = flags(tiny_photos(staged) | {"train.steps": 1})
     work = "My Drive/it's $HOME"
     text, pictures = execute(
         "3_your_data", tmp_path, WORK=work, MANIFEST="photos.csv", OVERRIDES=small, INCEPTION="none"
