@@ -1,112 +1,103 @@
-"""A small data set as NumPy arrays, for machines without TensorFlow.
+"""Packs all that training needs into a small folder, for a machine without TensorFlow or a network.
 
-python -m benchmarks.arrays --data DATA --out DIR
+python -m benchmarks.arrays --data DATA --encoders ENCODERS --out DIR
 """
 
 import argparse
-import dataclasses
-import functools
 import io
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
+import jax
 import numpy as np
 from etils import epath
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ttig.config import Config
 from ttig.data import order
-from ttig.data.source import SPLITS
-from ttig.storage import folders
-from ttig.structs import Batch
-from ttig.text.vocabulary import Vocabulary
+from ttig.storage import folders, pretrained, runs
+from ttig.storage.encoders import Encoders
+from ttig.structs import Batch, Params
+from ttig.training.planning import AbstractStep
+
+_PHOTOS, _BACKBONE = "photos.npz", "backbone.safetensors"
 
 
-def pack(data_folder: epath.Path, out: epath.Path) -> None:
-    """Photos and masks stay compressed, as arrays of bytes."""
+def pack(data_folder: epath.Path, encoders_folder: epath.Path, out: epath.Path, quality: int) -> None:
+    """Keeps each training photo's central square, at the size from which the encoders' config crops."""
+    from ttig.data.pipeline import Pipeline
     from ttig.data.schema import Example, Prepared
 
-    data = Prepared.open(data_folder)
+    data, encoders = Prepared.open(data_folder), Encoders.load(encoders_folder)
+    config = encoders.config
+    pipeline = Pipeline(data, encoders.vocabulary, config, config.train.batch_size, config.train.max_words)
+    word_ids, image_ids = pipeline.all_word_ids("train")
+    photos, masks = [], []
+    for example in map(Example.parse, data.records("train")):
+        encoded = io.BytesIO()
+        _square(example.image, _side(config), Image.Resampling.LANCZOS).save(encoded, "WEBP", quality=quality)
+        photos.append(np.frombuffer(encoded.getvalue(), np.uint8))
+        masks.append(np.asarray(_square(example.segmentation, _side(config), Image.Resampling.NEAREST)) > 0)
     with folders.creating(out) as draft:
-        examples = {split: list(map(Example.parse, data.records(split))) for split in SPLITS}
-        files: Any = {
-            f"{split}/{index}/{part}": np.frombuffer(getattr(example, part), np.uint8)
-            for split in SPLITS
-            for index, example in enumerate(examples[split])
-            for part in ("image", "segmentation")
-        }
-        np.savez(draft / "photos.npz", **files)
-        captions = {split: [[text for text, _ in example.captions] for example in examples[split]] for split in SPLITS}
-        about = {"fingerprint": f"arrays of {data.fingerprint}", "classes": data.classes, "captions": captions}
-        folders.write_json(draft / "about.json", about)
-        folders.write_text_tools(draft, folders.read_tagger(data_folder), data.vocabulary)
+        encoders.save(draft / runs.ENCODERS_FOLDER)
+        folders.write_weights(draft / _BACKBONE, jax.tree.map(np.float16, _used_backbone(config)))
+        np.savez_compressed(
+            draft / _PHOTOS,
+            photos=np.concatenate(photos),
+            ends=np.cumsum([len(photo) for photo in photos]),
+            masks=np.packbits(masks, axis=-1),
+            word_ids=word_ids,
+            captions=np.bincount(image_ids),
+        )
 
 
 class Arrays:
-    """Stands in for `Prepared`. Each photo is decoded once, to its central square of `side` pixels."""
+    """A packed folder, with its photos decoded."""
 
-    def __init__(self, folder: epath.Path, side: int) -> None:
-        about, self.folder, self.side = folders.read_json(folder / "about.json"), folder, side
-        self.fingerprint, self.classes, self.captions = about["fingerprint"], about["classes"], about["captions"]
-        self.tagger, self.vocabulary = folders.read_tagger(folder), folders.read_vocabulary(folder)
-        self.tag = functools.cache(self.tagger.tag)
-        with np.load(folder / "photos.npz") as files:
-            self.images, self.masks = (
-                {s: [self._square(files[f"{s}/{i}/{part}"], resample) for i in range(self.count(s))] for s in SPLITS}
-                for part, resample in (("image", Image.Resampling.BILINEAR), ("segmentation", Image.Resampling.NEAREST))
-            )
+    def __init__(self, folder: epath.Path, config: Config) -> None:
+        self.encoders = runs.load_encoders(folder / runs.ENCODERS_FOLDER, config)
+        self.backbone = jax.tree.map(np.float32, folders.read_weights(folder / _BACKBONE))
+        with np.load(folder / _PHOTOS) as stored:
+            encoded = np.split(stored["photos"], stored["ends"][:-1])
+            self._photos = [np.asarray(Image.open(io.BytesIO(photo.tobytes()))) for photo in encoded]
+            self._masks = np.unpackbits(stored["masks"], axis=-1, count=len(self._photos[0]))
+            self._word_ids = np.split(stored["word_ids"], np.cumsum(stored["captions"])[:-1])
 
-    def count(self, split: str, of: str = "images") -> int:
-        return len(self.captions[split]) if of == "images" else sum(map(len, self.captions[split]))
-
-    def _square(self, encoded: np.ndarray, resample: Image.Resampling) -> np.ndarray:
-        picture = Image.open(io.BytesIO(encoded.tobytes()))
-        left, top = ((length - min(picture.size)) / 2 for length in picture.size)
-        box = left, top, picture.width - left, picture.height - top
-        return np.asarray(picture.resize((self.side, self.side), resample, box))
-
-
-@dataclasses.dataclass(frozen=True)
-class ArrayPipeline:
-    """Stands in for `Pipeline`, on one host, with the same order of examples."""
-
-    data: Arrays
-    vocabulary: Vocabulary
-    config: Config
-    batch_size: int
-    max_words: int
-    rows: np.ndarray | None = None
-
-    def batches(self, split: str, start: int = 0, stop: int | None = None, augment: bool = True) -> Iterator[Batch]:
-        for step in itertools.islice(itertools.count(), start, stop):
-            picks = order.picks(self.config.seed, step, self.batch_size, self.data.count(split))
-            chances = picks.chance if augment and split == "train" else np.full_like(picks.chance, 0.5)
-            examples = (self._example(split, *pick) for pick in zip(picks.example, picks.caption, chances, strict=True))
+    def batches(self, config: Config) -> Iterator[Batch]:
+        """In the order of `Pipeline`."""
+        for step in itertools.count():
+            picks = order.picks(config.seed, step, config.train.batch_size, len(self._photos))
+            examples = [self._example(config, *pick) for pick in zip(*picks, strict=True)]
             yield Batch._make(map(np.stack, zip(*examples, strict=True)))
 
-    def captions(self, split: str, count: int) -> Iterator[tuple[int, str]]:
-        picks = order.picks(self.config.seed, 0, count, self.data.count(split))
-        for index, turn in zip(picks.example, picks.caption, strict=True):
-            yield index, self._caption(split, index, turn)
+    def _example(self, config: Config, index: int, turn: int, chance: np.ndarray) -> tuple[np.ndarray, ...]:
+        size, photo, captions = config.generator.image_size, self._photos[index], self._word_ids[index]
+        top, left = (chance[:2] * (len(photo) - size + 1)).astype(int)
+        direction = -1 if chance[2] < 0.5 and config.data.flip else 1
+        crops = (x[top : top + size, left : left + size][:, ::direction] for x in (photo, self._masks[index]))
+        return *crops, captions[turn % len(captions)], np.array(index, np.int32)
 
-    def _caption(self, split: str, index: int, turn: int) -> str:
-        captions = self.data.captions[split][index]
-        return captions[turn % len(captions)]
 
-    def _example(self, split: str, index: int, turn: int, chance: np.ndarray) -> tuple[Any, ...]:
-        size = self.config.generator.image_size
-        top, left = (chance[:2] * (self.data.side - size + 1)).astype(int)
-        direction = -1 if chance[2] < 0.5 and self.config.data.flip else 1
-        pair = self.data.images[split][index], self.data.masks[split][index]
-        tagged = self.data.tag(self._caption(split, index, turn))
-        word_ids = self.vocabulary.read(tagged, self.max_words, self.config.text.pos_filter).word_ids
-        return *(x[top : top + size, left : left + size][:, ::direction] for x in pair), word_ids, np.int32(index)
+def _used_backbone(config: Config) -> Params:
+    """Without the layers behind the last map."""
+    used = AbstractStep(config).frozen.image_encoder
+    whole = pretrained.frozen_backbone(config)
+    return {name: {layer: weights[layer] for layer in used[name]} for name, weights in whole.items()}
+
+
+def _side(config: Config) -> int:
+    return round(config.generator.image_size * config.data.zoom)
+
+
+def _square(encoded: bytes, side: int, resample: Image.Resampling) -> Image.Image:
+    return ImageOps.fit(Image.open(io.BytesIO(encoded)), (side, side), resample)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=epath.Path, required=True, help="a folder written by `ttig prepare`")
+    parser.add_argument("--encoders", type=epath.Path, required=True, help="a folder written by `ttig pretrain`")
     parser.add_argument("--out", type=epath.Path, required=True, help="a new folder")
+    parser.add_argument("--quality", type=int, default=85, help="of the photos as WebP, up to 100 (default: 85)")
     args = parser.parse_args()
-    pack(args.data, args.out)
+    pack(args.data, args.encoders, args.out, args.quality)

@@ -62,7 +62,7 @@ def ours_sampling(config: Config, repeats: int) -> Timings:
 def ours_training(config: Config, repeats: int) -> Timings:
     """The step as `ttig train` compiles and calls it."""
     memory.allocate_on_the_calling_thread()
-    gan, mesh = Gan(config, build.networks(config, VOCABULARY_SIZE)), sharding.make_mesh(1)
+    gan, mesh = Gan(config, build.networks(config, VOCABULARY_SIZE, training=True)), sharding.make_mesh(1)
     work, everywhere = workload.draw(config), sharding.replicated(mesh)
     state = jax.jit(gan.start_from, out_shardings=everywhere)(*work[:3])
     frozen, batch = sharding.put(work.frozen, everywhere), work.batch

@@ -55,7 +55,7 @@ def compare(batch_size: int, device: dict[str, Any], args: argparse.Namespace) -
         report[work] = {f"{side}_{key}": value for side, found in figures.items() for key, value in found.items()}
         report[work]["torch_tuned_as"] = f"{best}, {'bfloat16' if bfloat16 else 'float32'}"
 
-    precision = alone(build.precision, config)
+    precision = alone(functools.partial(build.precision, training=True), config)
     if trains:
         flops, step = alone(step_flops, config), report["train_step"]
         step |= {

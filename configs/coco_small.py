@@ -4,7 +4,7 @@
     ttig pretrain --config coco_small --data DATA --workdir ENCODERS
     ttig train --config coco_small --data DATA --encoders ENCODERS --workdir RUN
 
-docs/recipes.md has its scores.
+docs/results.md has its scores.
 """
 
 from ttig.config import Config, defaults

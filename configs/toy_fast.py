@@ -1,4 +1,4 @@
-"""`toy` with the fast recipe's generator: what `ttig quickstart` trains.
+"""`toy` with pixel norm and an ACM at every size: what `ttig quickstart` trains.
 
     ttig prepare toy --out DATA
     ttig pretrain --config toy_fast --data DATA --workdir ENCODERS

@@ -13,6 +13,7 @@ import jax
 import nltk
 import pytest
 
+from tests import towers
 from tests.support import ROOT, TINY_FLAGS, ttig_command
 from ttig.data import toy
 from ttig.text.tagging import Tagger
@@ -53,6 +54,15 @@ def english(real_data):
 def toy_english(monkeypatch):
     """Stands the toy tagger in for NLTK's, so that tests of photos need no outside file."""
     monkeypatch.setattr(Tagger, "english", toy.tagger)
+
+
+@pytest.fixture(scope="session")
+def staged(tmp_path_factory):
+    """A folder as `ttig stage` writes it for the photo recipe, with random weights."""
+    folder = tmp_path_factory.mktemp("staged")
+    towers.write_resnet18(folder / "resnet18")
+    towers.write_minilm(folder / "minilm")
+    return folder
 
 
 @pytest.fixture(scope="session")

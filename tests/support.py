@@ -39,6 +39,25 @@ TINY = {
     "train.calibration_batches": 2,
     "evaluate.segmenter_steps": 20,
 }
+TINY_PHOTOS = {
+    "generator.image_size": 16,
+    "generator.width": 1,
+    "generator.residual_blocks": 1,
+    "discriminator.feature_head_width": 4,
+    "text.width": 6,
+    "text.embedding_width": 8,
+    "image_encoder.input_size": 40,
+    "image_encoder.resnet_blocks": 3,
+    "image_encoder.variation_width": 3,
+    "pretrain.steps": 4,
+    "pretrain.batch_size": 8,
+    "train.steps": 4,
+    "train.batch_size": 4,
+    "train.max_words": 6,
+    "train.checkpoint_every": 2,
+    "train.calibration_batches": 2,
+    "evaluate.segmenter_steps": 2,
+}
 # Shortens compiling, for tests of something other than the losses.
 FEW_LOSSES = {f"loss.{name}": 0 for name in ("patch", "structure", "word_level", "damsm", "perceptual")}
 
@@ -52,6 +71,11 @@ TINY_FLAGS = ["--config", "toy", *flags(TINY)]
 
 def tiny_config(changes=None):
     return config.load("toy", flags(TINY | (changes or {})))
+
+
+def tiny_photos(staged):
+    """The photo recipe's settings at a tiny size, with the stand-in towers."""
+    return TINY_PHOTOS | {f"pretrained.{name}": staged / name for name in ("resnet18", "minilm")}
 
 
 def ttig_command(*args, status=0):
@@ -132,5 +156,8 @@ def stored(folder, split=None):
 
 def frozen_weights(networks, batch):
     images = np.float32(batch.image)
-    modules = ((networks.text_encoder, batch.word_ids), (networks.image_encoder, images), (networks.vgg, images))
-    return Frozen(*(random_params(*pair) for pair in modules))
+    return Frozen(
+        text_encoder=random_params(networks.text_encoder, batch.word_ids),
+        image_encoder=random_params(networks.image_encoder, images, images[..., :1]),
+        vgg=random_params(networks.vgg, images),
+    )

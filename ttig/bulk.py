@@ -83,7 +83,7 @@ def _read(model: Model, source: epath.Path, options: Options) -> list[_Order]:
     for number, row in enumerate(tqdm(rows, "check", unit=" rows", delay=1, disable=None), start=1):
         try:
             order = _order(row, number, source.parent, pack, options.seed)
-            model.word_ids(order.caption)
+            model.words_of(order.caption)
             if (first := orders.setdefault(order.out.casefold(), order)) is not order:
                 raise UserError(f"{order.out} is also the name in {first.where}.")
         except UserError as error:

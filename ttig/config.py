@@ -5,20 +5,26 @@ import math
 import runpy
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from absl import flags
 from ml_collections import ConfigDict, config_flags
 
 from ttig.errors import UserError
 
-Config: TypeAlias = ConfigDict
+type Config = ConfigDict
 
 # The top-level settings on which the encoders' weights depend, and those on which the GAN's depend too.
 ENCODER_SECTIONS = ("text", "image_encoder")
 GAN_SECTIONS = ("generator", "discriminator")
 
 _COCO_TRAIN_IMAGES = 82_783
+_FROZEN_BACKBONES = {
+    "inception": "timm/inception_v3.tv_in1k",
+    "vgg": "timm/vgg16.tv_in1k",
+    "resnet18": "timm/resnet18.a1_in1k",
+    "dinov2": "facebook/dinov2-small",
+}
 
 
 def defaults() -> Config:
@@ -27,27 +33,36 @@ def defaults() -> Config:
         {
             "name": "",  # Labels the run in comparisons. `load` sets it to the config's name.
             "seed": 0,
-            "precision": "auto",  # Of the convolutions: bfloat16 on accelerators, float32 on a CPU.
+            "precision": "auto",  # Of the convolutions: bfloat16 on accelerators, and to train on a CPU that has it.
             # Both save memory on each device, at some cost in time. Neither changes the result.
             "memory": {
                 "shard_state": False,  # Splits the weights and the optimisers' state over the devices.
                 "rematerialise": False,  # Recomputes each network's activations in the backward pass.
             },
+            # The most devices into which `train` and `fit` split a CPU, in float32. Each holds all the weights.
+            "cpu_devices": 1,
             "data": {
                 "zoom": 304 / 256,  # The photo's short side over the side of the random crop.
                 "flip": True,
+                "resize": "bilinear",  # How crops are scaled to the model's size. "lanczos3" is sharper.
             },
             "text": {
+                "encoder": "lstm",  # The paper's "lstm", or a small head over the frozen "minilm".
                 "pos_filter": True,
                 "embedding_width": 300,
                 "width": 256,  # Of word and sentence vectors; each LSTM direction has half.
             },
             "image_encoder": {
-                "backbone": "inception",  # Frozen "inception", or "small", which `pretrain` trains.
+                "backbone": "inception",  # A frozen one from `pretrained`, or "small", which `pretrain` trains.
+                "pooling": "regions",  # DAMSM's "regions", or the mean over the "objects", which is computed once.
                 "inception_size": 299,
+                "input_size": 224,  # Of ResNet-18 and DINOv2.
+                "resnet_blocks": 8,
                 "small_width": 16,
+                "variation_width": 0,  # So many numbers of z are, in training, measured from the photo.
             },
             "generator": {
+                "architecture": "paper",  # Or "styled", which ignores condition_width, channel_attention and stem_acm.
                 "image_size": 256,  # Of the last stage. Each stage before it has half the side.
                 "stages": 3,
                 "width": 48,
@@ -61,10 +76,12 @@ def defaults() -> Config:
                 "class_labels": False,  # Whether the ACM gets one-hot class ids instead of a binary mask.
             },
             "discriminator": {
-                "width": 96,
+                "width": 96,  # Of each stage's own discriminator. With 0, there are none.
                 "norm": "batch",
                 "sees_mask": False,
                 "feature_head_width": 0,  # Of heads on the frozen image encoder's maps. With 0, there are none.
+                "feature_head_kind": "shallow",
+                "feature_head_loss": "logistic",
             },
             "damsm": {"gamma1": 4.0, "gamma2": 5.0, "gamma3": 10.0},
             "perceptual_network": "vgg",  # "vgg" (relu2_2), or the first layer of the "image_encoder".
@@ -76,13 +93,18 @@ def defaults() -> Config:
                 "generator_structure": 0.0,
                 "word_level": 1.0,
                 "feature_heads": 1.0,
+                "head_structure": 0.0,
                 "mismatch": 0.0,
                 "perceptual": 0.2,
+                "chamfer": 0.0,
+                "colour": 0.0,
+                "variation": 1.0,
                 "damsm": 50.0,
                 "kl": 1.0,
             },
             # Each is a Hugging Face repository, a folder that holds its model.safetensors, or a .pth file.
-            "pretrained": {"inception": "timm/inception_v3.tv_in1k", "vgg": "timm/vgg16.tv_in1k"},
+            "pretrained": _FROZEN_BACKBONES | {"minilm": "sentence-transformers/all-MiniLM-L6-v2"},
+            "optimizer": "adam",  # The GAN's. With "muon", Adam still trains all but the wide convolutions.
             "adam": {"beta1": 0.5, "beta2": 0.999},
             "pretrain": {
                 "steps": 100 * _COCO_TRAIN_IMAGES // 48,
@@ -92,6 +114,7 @@ def defaults() -> Config:
                 "dropout": 0.5,
                 "learning_rate": 2e-3,
                 "decay_per_epoch": 0.98,  # Down to a tenth of the first rate.
+                "cooldown": 0.0,  # The last share of the steps, over which the rate falls linearly to 0.
                 "text_gradient_clip": 0.25,
                 "retrieval_samples": 5_000,  # Held-out captions scored at each checkpoint, at most.
                 "log_every": 100,
@@ -221,14 +244,28 @@ def _override(config: Config, overrides: Sequence[str]) -> None:
 
 _CHOICES = {
     "precision": ("auto", "float32", "bfloat16"),
-    "image_encoder.backbone": ("inception", "small"),
+    "optimizer": ("adam", "muon"),
+    "data.resize": ("bilinear", "lanczos3"),
+    "text.encoder": ("lstm", "minilm"),
+    "image_encoder.backbone": (*_FROZEN_BACKBONES, "small"),
+    "image_encoder.pooling": ("regions", "objects"),
+    "generator.architecture": ("paper", "styled"),
+    "discriminator.feature_head_kind": ("shallow", "deep"),
+    "discriminator.feature_head_loss": ("logistic", "hinge"),
     "generator.mask_fusion": ("acm", "concatenation"),
     "discriminator.norm": ("batch", "none"),
     "generator.norm": ("batch", "pixel"),
     "perceptual_network": ("vgg", "image_encoder"),
 }
-_MAY_BE_ZERO = ("seed", "generator.residual_blocks", "discriminator.feature_head_width", "train.keep_every")
-_FRACTIONS = ("adam.beta1", "adam.beta2", "pretrain.dropout", "train.cooldown", "train.ema_decay")
+_MAY_BE_ZERO = (
+    "seed",
+    "image_encoder.variation_width",
+    "generator.residual_blocks",
+    "discriminator.width",
+    "discriminator.feature_head_width",
+    "train.keep_every",
+)
+_FRACTIONS = ("adam.beta1", "adam.beta2", "pretrain.dropout", "pretrain.cooldown", "train.cooldown", "train.ema_decay")
 
 
 def _rules(config: Config) -> Iterator[tuple[str, bool, str]]:
@@ -247,6 +284,30 @@ def _rules(config: Config) -> Iterator[tuple[str, bool, str]]:
     yield "generator.image_size", size >> (stages - 1) >= 8, f"at least {4 << stages} for {stages} stages"
     yield "text.width", config.text.width % 2 == 0, "even, as the two LSTM directions share it"
     yield "image_encoder.inception_size", config.image_encoder.inception_size >= 75, "at least 75"
+    encoder, discriminator = config.image_encoder, config.discriminator
+    yield "image_encoder.input_size", encoder.input_size >= 32, "at least 32"
+    yield "image_encoder.resnet_blocks", encoder.resnet_blocks <= 8, "at most 8"
+    if encoder.backbone == "dinov2":
+        yield "image_encoder.input_size", encoder.input_size % 14 == 0, "a multiple of DINOv2's patch size, 14"
+    if encoder.pooling == "objects":
+        yield "image_encoder.backbone", encoder.backbone != "small", "a frozen one, for image_encoder.pooling=objects"
+    if config.text.encoder == "minilm":
+        yield "image_encoder.pooling", encoder.pooling == "objects", "objects, from which minilm learns how words look"
+    if encoder.variation_width:
+        yield (
+            "image_encoder.variation_width",
+            encoder.pooling == "objects",
+            "0, unless image_encoder.pooling is objects",
+        )
+        fits = encoder.variation_width <= config.generator.noise_width
+        yield "image_encoder.variation_width", fits, "at most generator.noise_width"
+    has_opponent = discriminator.width or discriminator.feature_head_width
+    yield "discriminator.width", has_opponent, "positive, unless discriminator.feature_head_width is"
+    yield (
+        "generator.stages",
+        discriminator.width or stages == 1,
+        "1 with discriminator.width=0, or nothing would train the others",
+    )
     yield "data.zoom", config.data.zoom >= 1, "at least 1"
     for phase in ("pretrain", "train"):
         batch_size, group = config[phase].batch_size, config[phase].damsm_group

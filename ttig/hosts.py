@@ -7,15 +7,13 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
 from ttig.errors import UserError
-
-Result = TypeVar("Result")
 
 _COMPILATION_CACHE_BYTES = 2 * 2**30
 _SHUTDOWN_SECONDS = 30  # How long a host that failed alone waits for the others before it takes them down.
@@ -50,7 +48,7 @@ def cache_compilations() -> None:
     if jax.default_backend() == "cpu" and jax.device_count() > 1:
         # A reloaded program can deadlock in XLA's collectives between CPU devices.
         jax.config.update("jax_enable_compilation_cache", False)
-    elif not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+    elif not jax.config.jax_compilation_cache_dir:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "xla"))
         jax.config.update("jax_compilation_cache_max_size", _COMPILATION_CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
@@ -61,7 +59,7 @@ def is_lead() -> bool:
     return jax.process_index() == 0
 
 
-def on_lead(function: Callable[[], Result]) -> Result:
+def on_lead[Result](function: Callable[[], Result]) -> Result:
     """Runs on the lead alone. Every host waits, and gets its result or its error."""
     if jax.process_count() == 1:
         return function()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Float, UInt8
 from PIL import Image
 
 from ttig import build, masks
@@ -15,8 +15,8 @@ from ttig.errors import UserError
 from ttig.sampler import Sampler, Scene
 from ttig.storage import hub
 from ttig.storage.exported import Exported
-from ttig.structs import PADDING_ID
-from ttig.text.vocabulary import Fate, Reading
+from ttig.storage.word_vectors import WordVectors
+from ttig.text.vocabulary import Reading
 
 MAX_PARTS = 16
 MAX_FRAMES = 1_000
@@ -26,7 +26,7 @@ class Trace(NamedTuple):
     """How one image came about."""
 
     stages: list[UInt8[np.ndarray, "_ _ 3"]]  # Coarse to fine.
-    attention: list[tuple[str, Float[np.ndarray, "_ _"]]]  # Each kept word's share of the last stage's attention.
+    attention: list[tuple[str, Float[np.ndarray, "_ _"]]]  # Each kept word's share of the finest attention map.
     first_features: Float[np.ndarray, "_ _ C"]  # What the first stage passes on.
 
     def attention_pictures(self) -> list[tuple[str, UInt8[np.ndarray, "H W 3"]]]:
@@ -48,6 +48,7 @@ class Model:
         self.vocabulary = exported.vocabulary
         self.tagger = exported.tagger
         networks = build.networks(self.config, self.vocabulary.size, len(self.classes))
+        self._word_vectors = WordVectors(exported)
         self._sampler = Sampler(networks, exported.text_encoder, exported.generator)
 
     @classmethod
@@ -55,21 +56,21 @@ class Model:
         return cls(Exported.load(hub.model_folder(path)))
 
     def read_caption(self, caption: str) -> Reading:
-        """Which words the model gets, and which are filtered, unknown or cut off."""
+        """Which words the model gets, and which are new to it, filtered, unknown or cut off."""
         if not isinstance(caption, str):
             raise UserError(f"A caption is a string, not {type(caption).__name__}.")
-        tagged = self.tagger.tag(caption)
-        return self.vocabulary.read(tagged, self.config.train.max_words, self.config.text.pos_filter)
+        tagged, takes_new_words = self.tagger.tag(caption), self._word_vectors.takes_new_words
+        return self.vocabulary.read(tagged, self.config.train.max_words, self.config.text.pos_filter, takes_new_words)
 
-    def word_ids(self, caption: str) -> Int[np.ndarray, " T"]:
-        """The kept words as the model gets them. A caption with none is refused."""
+    def words_of(self, caption: str) -> list[str]:
+        """The words that the model gets. A caption with none is refused."""
         reading = self.read_caption(caption)
-        if not reading.having(Fate.KEPT):
+        if not reading.used:
             raise UserError(
                 f"The caption {caption!r} has no usable word ({reading if reading.words else 'it has no words'}). "
                 "Use nouns, adjectives or verbs from the captions that the model was trained on."
             )
-        return reading.word_ids
+        return reading.used
 
     def read_mask(self, mask: masks.Mask, background: str | None = None) -> UInt8[np.ndarray, "H W"]:
         """The mask as the model gets it: at the model's size, with 0 for the background."""
@@ -106,7 +107,7 @@ class Model:
             return np.zeros((0, self.size, self.size, 3), np.uint8)
         columns = (
             [self.read_mask(item, background) for item in given["masks"] or [mask]],
-            [self.word_ids(item) for item in given["captions"] or [caption]],
+            [self._word_vectors(self.words_of(item)) for item in given["captions"] or [caption]],
             [checked_seed(item) for item in given["seeds"] or [seed]],
             [checked_truncation(truncation)],
         )
@@ -136,7 +137,7 @@ class Model:
         if not chosen.any():
             raise UserError(f"The {'mask' if region is None else 'region'} is empty, so there is nothing to edit.")
         scene = self._scene(segmentation, old_caption, seed, truncation)
-        return np.array(self._sampler.blend(scene, chosen[None] > 0, self.word_ids(new_caption)[None]))
+        return np.array(self._sampler.blend(scene, chosen[None] > 0, [self._word_vectors(self.words_of(new_caption))]))
 
     def compose(
         self,
@@ -160,9 +161,8 @@ class Model:
         regions = depths == np.max(depths * (layers > 0), axis=0)
         scene = self._scene(np.max(layers * regions, axis=0), setting, seed, truncation)
         # The setting's words follow each part's, as the model has only seen captions of whole pictures.
-        joined = (np.concatenate([self.word_ids(caption), scene.word_ids]) for _, caption in parts)
-        word_ids = [ids[np.argsort(ids == PADDING_ID, stable=True)][: len(scene.word_ids)] for ids in joined]
-        return np.array(self._sampler.blend(scene, regions, np.stack(word_ids)))
+        joined = [self._word_vectors(self.words_of(caption) + self.words_of(setting)) for _, caption in parts]
+        return np.array(self._sampler.blend(scene, regions, joined))
 
     def interpolate(
         self,
@@ -197,11 +197,11 @@ class Model:
         """Like `generate` for one image, but shows the work. `graft` replaces the first stage's features."""
         scene = self._scene(self.read_mask(mask, background), caption, seed, truncation)
         stages, attention, first_features = jax.device_get(self._sampler.trace(scene, graft))
-        words = self.read_caption(caption).having(Fate.KEPT)
-        return Trace(stages, list(zip(words, attention, strict=False)), first_features)
+        return Trace(stages, list(zip(self.words_of(caption), attention, strict=False)), first_features)
 
     def _scene(self, segmentation: np.ndarray, caption: Any, seed: Any, truncation: Any) -> Scene:
-        return Scene._make((segmentation, self.word_ids(caption), checked_seed(seed), checked_truncation(truncation)))
+        words = self._word_vectors(self.words_of(caption))
+        return Scene._make((segmentation, words, checked_seed(seed), checked_truncation(truncation)))
 
     def _fit_together(self, layers: Sequence[np.ndarray]) -> list[UInt8[np.ndarray, "H W"]]:
         """Masks of one picture, which line up only if they have the same proportions."""

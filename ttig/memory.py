@@ -8,12 +8,18 @@ import platform
 
 import jax
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # From malloc.h.
 
 
 def allocate_on_the_calling_thread() -> None:
     """Only the main thread's heap can hold large blocks. Call this before JAX starts. Accelerators are unaffected."""
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+def share_one_heap() -> None:
+    """Lets every thread hold large blocks, as each of several CPU devices has its own. Call this before JAX starts."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def keep_freed_blocks() -> None:

@@ -1,8 +1,12 @@
 """Array functions shared by models, losses and metrics."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, UInt8
+
+from ttig.structs import Batch
 
 
 def masked_softmax(scores: Float[Array, "... T"], allowed: Bool[Array, "... T"]) -> Float[Array, "... T"]:
@@ -45,8 +49,16 @@ def shrink(x: Float[Array, "B H H C"], size: int) -> Float[Array, "B size size C
     return x.reshape(batch, size, factor, size, factor, channels).mean(axis=(2, 4))
 
 
-def resize(images: Float[Array, "B H H C"], size: int) -> Float[Array, "B size size C"]:
-    return jax.image.resize(images, (len(images), size, size, images.shape[-1]), "bilinear")
+def resize(images: Float[Array, "*B H H C"], size: int) -> Float[Array, "*B size size C"]:
+    """Bilinear, with antialiasing when shrinking."""
+    *batch, side, _, channels = images.shape
+    if side == size:
+        return images
+    weights = jax.image.resize(jnp.eye(side), (size, side), "bilinear").astype(images.dtype)
+    # Whole rows of pixels stay together. `jax.image.resize` would transpose the few channels, which is slow on a CPU.
+    rows = images.reshape(-1, side * channels) @ jnp.kron(weights.T, jnp.eye(channels, dtype=images.dtype))
+    resized = jnp.broadcast_to(weights, (math.prod(batch), size, side)) @ rows.reshape(-1, side, size * channels)
+    return resized.reshape(*batch, size, size, channels)
 
 
 def from_pixels(pixels: UInt8[Array, "..."]) -> Float[Array, "..."]:
@@ -62,3 +74,7 @@ def to_pixels(images: Float[Array, "..."]) -> UInt8[Array, "..."]:
 def objects_of(segmentation: UInt8[Array, "B H W"]) -> Float[Array, "B H W 1"]:
     """The binary mask S: 1 on any object, 0 on the background."""
     return (segmentation > 0).astype(jnp.float32)[..., None]
+
+
+def images_and_objects(batch: Batch) -> tuple[Float[Array, "B H W 3"], Float[Array, "B H W 1"]]:
+    return from_pixels(batch.image), objects_of(batch.segmentation)

@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt8, UInt32
 
 from ttig import ops, sharding
 from ttig.build import Networks
-from ttig.structs import Generated, Noise, Params, Text
+from ttig.structs import Generated, Noise, Params, Text, Words
 
 Pixels = UInt8[Array, "H W 3"]
 
@@ -19,7 +19,7 @@ _GROUP = 8  # Pictures in one call, which share the cost of allocating its memor
 
 class Scene(NamedTuple):
     segmentation: UInt8[Array, "H W"]
-    word_ids: Int[Array, " T"]
+    words: Words
     seed: UInt32[Array, ""]
     truncation: Float[Array, ""]
 
@@ -40,8 +40,8 @@ class Sampler:
         groups = []
         for start in range(0, len(scenes), _GROUP):
             group = scenes[start : start + _GROUP]
-            padded = Scene._make(map(np.stack, zip(*group, *[group[0]] * (_GROUP - len(group)), strict=True)))
-            groups.append(self._sample(padded, len(group)))
+            padded = [*group, *[group[0]] * (_GROUP - len(group))]
+            groups.append(self._sample(jax.tree.map(lambda *fields: np.stack(fields), *padded), len(group)))
         *whole, last = jax.device_get(groups)
         return np.concatenate([*whole, last[: len(group)]])
 
@@ -61,18 +61,19 @@ class _Bound(NamedTuple):
 
     def trace(self, scene: Scene, graft: Float[Array, "_ _ C"] | None) -> tuple[list[Array], list[Array], Array]:
         """Each stage's image, each word's attention map, and the first stage's features."""
-        inputs = scene.segmentation[None], self._read(scene.word_ids[None]), self._noise(scene)
+        inputs = scene.segmentation[None], self._read([scene.words]), self._noise(scene)
         generated, recorded = self.networks.generator.apply(
             self.generator, *inputs, None if graft is None else graft[None], mutable="intermediates"
         )
         seen, stages = recorded["intermediates"], [ops.to_pixels(images[0]) for images in generated.images]
-        last = seen.get(f"stage{len(stages)}")  # The first stage has no attention.
-        attention = list(last["spatial_attention"]["weights"][0][0].transpose(2, 0, 1)) if last else []
-        return stages, attention, seen["first_features"][0][0].astype(jnp.float32)
+        (first_features,) = seen.pop("first_features")
+        attentions = jax.tree.leaves(seen)  # One for each layer that attends to the words, if any does.
+        attention = list(max(attentions, key=jnp.size)[0].transpose(2, 0, 1)) if attentions else []
+        return stages, attention, first_features[0].astype(jnp.float32)
 
-    def blend(self, scene: Scene, regions: Bool[Array, "K H W"], word_ids: Int[Array, "K T"]) -> Pixels:
+    def blend(self, scene: Scene, regions: Bool[Array, "K H W"], words: Sequence[Words]) -> Pixels:
         """The scene, except that each region follows its own words."""
-        text = self._read(jnp.concatenate([scene.word_ids[None], word_ids]))
+        text = self._read([scene.words, *words])
         shared = scene.segmentation[None], self._noise(scene)
         segmentation, noise = jax.tree.map(lambda x: x.repeat(1 + len(regions), axis=0), shared)
         return _last(self.networks.generator.bind(self.generator)(segmentation, text, noise, regions=regions))
@@ -85,7 +86,7 @@ class _Bound(NamedTuple):
 
         # Every word of one caption moves to every word of the other. Attention ignores equal repeats of all words,
         # so the two ends are the captions' own pictures.
-        words, sentences, word_masks = self._read(jnp.stack([start.word_ids, end.word_ids]))
+        words, sentences, word_masks = self._read([start.words, end.words])
         text = Text(
             words=mix(words[0, :, None], words[1]).reshape(1, -1, words.shape[-1]),
             sentence=mix(*sentences)[None],
@@ -95,8 +96,9 @@ class _Bound(NamedTuple):
         noise = jax.tree.map(lambda a, b: mix(a, b) / deviation, self._noise(start), self._noise(end))
         return _last(self.networks.generator.bind(self.generator)(start.segmentation[None], text, noise))
 
-    def _read(self, word_ids: Int[Array, "B T"]) -> Text:
-        return self.networks.text_encoder.bind({"params": self.text_encoder})(word_ids)
+    def _read(self, captions: Sequence[Words]) -> Text:
+        stacked = jax.tree.map(lambda *fields: jnp.stack(fields), *captions)
+        return self.networks.text_encoder.bind({"params": self.text_encoder}).read(stacked)
 
     def _noise(self, scene: Scene) -> Noise:
         drawn = self.networks.generator.draw_noise(jax.random.key(scene.seed), 1)

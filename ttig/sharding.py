@@ -1,7 +1,7 @@
 """The device mesh. Batches are split along its one axis, and so, on request, is the training state."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,8 +10,7 @@ from jaxtyping import Int
 
 from ttig.errors import UserError
 
-Tree = TypeVar("Tree")
-AnyMesh = Mesh | AbstractMesh
+type AnyMesh = Mesh | AbstractMesh
 
 DATA_AXIS = "data"
 
@@ -19,6 +18,7 @@ _CPU_OPTIONS = {
     # The time goes to library kernels, so LLVM's slower passes would only delay the start.
     "xla_backend_optimization_level": 1,
     "xla_llvm_disable_expensive_passes": True,
+    "xla_cpu_experimental_onednn_custom_call": True,  # Without it, bfloat16 is convolved as float32.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
 
@@ -57,7 +57,7 @@ def state_layout(shapes: Any, mesh: AnyMesh, shard: bool) -> Any:
     return jax.tree.map(layout, shapes)
 
 
-def gathered(params: Tree) -> Tree:
+def gathered[Tree](params: Tree) -> Tree:
     """Inside a step, the whole of each weight. Left to choose, XLA may gather the activations instead."""
     if jax.sharding.get_abstract_mesh().size <= 1:
         return params
@@ -100,12 +100,12 @@ def local_rows(mesh: Mesh, batch_size: int) -> Int[np.ndarray, " rows"]:
     return np.unique([np.arange(batch_size)[span] for span in spans])
 
 
-def put_batch(mesh: Mesh, local: Tree) -> Tree:
+def put_batch[Tree](mesh: Mesh, local: Tree) -> Tree:
     """Joins each host's `local_rows` into a global batch."""
     return jax.tree.map(lambda rows: jax.make_array_from_process_local_data(along_batch(mesh), rows), local)
 
 
-def put(tree: Tree, layout: Any) -> Tree:
+def put[Tree](tree: Tree, layout: Any) -> Tree:
     """Lays out arrays that every host holds whole, by one sharding or one for each."""
 
     def place(array: np.ndarray, sharding: NamedSharding) -> jax.Array:
@@ -114,12 +114,12 @@ def put(tree: Tree, layout: Any) -> Tree:
     return jax.tree.map(place, jax.tree.map(np.asarray, tree), jax.tree.broadcast(layout, tree))
 
 
-def fetch(mesh: Mesh, tree: Tree) -> Tree:
+def fetch[Tree](mesh: Mesh, tree: Tree) -> Tree:
     """Whole NumPy arrays, however they were split. Every host must call it."""
     return jax.device_get(jit(_identity, out_shardings=replicated(mesh))(tree))
 
 
-def _identity(tree: Tree) -> Tree:
+def _identity[Tree](tree: Tree) -> Tree:
     return tree
 
 

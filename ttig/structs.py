@@ -24,6 +24,13 @@ class Batch(NamedTuple):
     image_id: Int[Array, " B"]
 
 
+class Words(NamedTuple):
+    """A caption's words, each on its own."""
+
+    vectors: Float[Array, "*B T E"]
+    word_mask: Bool[Array, "*B T"]  # False on padding.
+
+
 class Text(NamedTuple):
     words: Float[Array, "B T D"]
     sentence: Float[Array, "B D"]
@@ -31,9 +38,10 @@ class Text(NamedTuple):
 
 
 class ImageFeatures(NamedTuple):
-    regions: Float[Array, "B R D"]
+    regions: Float[Array, "B R D"] | None
     overall: Float[Array, "B D"]
     pyramid: tuple[Float[Array, "B _ _ _"], ...] = ()  # The backbone's own maps.
+    pooled: Float[Array, "B 2 F"] | None = None  # Their means over the objects and over the background.
 
 
 class Maps(NamedTuple):
@@ -46,10 +54,11 @@ class Maps(NamedTuple):
 
 class Noise(NamedTuple):
     z: Float[Array, "B Z"]
-    epsilon: Float[Array, "B E"]  # For conditioning augmentation.
+    epsilon: Float[Array, "B E"] | None = None  # For the paper's conditioning augmentation.
+    grains: tuple[Float[Array, "B _ _ 1"], ...] = ()  # For each pixel of each of the styled generator's blocks.
 
 
 class Generated(NamedTuple):
     images: tuple[Float[Array, "B _ _ 3"], ...]  # One per stage, coarse to fine, in [-1, 1].
-    mean: Float[Array, "B E"]
-    log_variance: Float[Array, "B E"]
+    mean: Float[Array, "B E"] | None = None  # These two are of conditioning augmentation.
+    log_variance: Float[Array, "B E"] | None = None

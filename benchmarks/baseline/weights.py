@@ -1,15 +1,11 @@
 """Loads ttig's weights into the baseline's modules."""
 
-from typing import TypeVar
-
 import numpy as np
 import torch
 from flax import traverse_util
 from torch import Tensor, nn
 
 from ttig.structs import Params
-
-Module = TypeVar("Module", bound=nn.Module)
 
 _RENAMED = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "variance": "running_var"}
 _CONTAINERS = ("stages", "blocks", "trunk", "stem", "conditioning", "acm", "projection")  # Only one side has each.
@@ -26,7 +22,7 @@ def tensors(params: Params) -> dict[str, Tensor]:
     return {key(name): torch.tensor(np.asarray(x)).permute(axes[x.ndim]) for name, x in flat.items()}
 
 
-def load(module: Module, params: Params, batch_stats: Params | None = None) -> Module:
+def load[Module: nn.Module](module: Module, params: Params, batch_stats: Params | None = None) -> Module:
     ours = tensors(params) | tensors(batch_stats or {})
     for name, tensor in module.state_dict().items():
         if not name.endswith("num_batches_tracked"):

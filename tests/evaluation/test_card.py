@@ -13,7 +13,7 @@ def test_it_gives_the_config_the_data_and_the_limits_but_no_path(trained):
     text = (trained / "model/README.md").read_text()
     assert ModelCard(text).data.library_name == "ttig"
     squeezed = " ".join(text.split())
-    for fact in ("toy, step 4", "16×16", "200 training photos", "not been scored", "at most 5 of a caption"):
+    for fact in ("toy, step 4", "16×16", "200 training photos", "not been scored", "at most 5 words of a caption"):
         assert fact in squeezed
     assert "| `generator.width` | 4 | 48 |" in squeezed
     assert "loss.patch" not in text

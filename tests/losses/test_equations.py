@@ -6,7 +6,19 @@ import pytest
 
 from tests.support import random_text, softmax
 from ttig import ops
-from ttig.losses import conditional, damsm, kl, mismatch, patch, perceptual, structure, word_level
+from ttig.losses import (
+    chamfer,
+    colour,
+    conditional,
+    damsm,
+    hinge,
+    kl,
+    mismatch,
+    patch,
+    perceptual,
+    structure,
+    word_level,
+)
 from ttig.structs import ImageFeatures
 
 B, T, R, D = 4, 5, 6, 7
@@ -162,3 +174,29 @@ def test_kl_equals_the_integral(rng):
     log_p = -((x[:, None, None] - mean) ** 2) / np.exp(log_variance) / 2 - (log_variance + np.log(2 * np.pi)) / 2
     log_q = -(x[:, None, None] ** 2) / 2 - np.log(2 * np.pi) / 2
     assert kl.loss(mean, log_variance) == pytest.approx((np.exp(log_p) * (log_p - log_q)).sum(0).mean() * dx, rel=1e-5)
+
+
+def test_hinge(rng):
+    heads = [2 * rng.normal(size=size) for size in (T, R)]
+    assert hinge.all_as_real(heads) == pytest.approx(sum(np.mean([max(0, 1 - x) for x in head]) for head in heads))
+    assert hinge.all_as_fake(heads) == pytest.approx(sum(np.mean([max(0, 1 + x) for x in head]) for head in heads))
+    assert hinge.fooling(heads) == pytest.approx(-sum(np.mean(head) for head in heads), abs=1e-6)
+
+
+def test_chamfer_matches_each_position_with_its_nearest(rng):
+    photos, pictures = ([rng.normal(size=(B, side, 3, D)) for side in (2, 5)] for _ in range(2))
+    expected = 0
+    for photo_maps, picture_maps in zip(photos, pictures, strict=True):
+        for a, b in zip(photo_maps.reshape(B, -1, D), picture_maps.reshape(B, -1, D), strict=True):
+            for these, those in ((a, b), (b, a)):
+                expected += np.mean([min(1 - cosine(x, y) for y in those) for x in these]) / B
+    assert chamfer.loss(photos, pictures) == pytest.approx(expected, rel=1e-5)
+    assert chamfer.loss(photos, [x[:, ::-1] for x in photos]) == pytest.approx(0, abs=1e-6)
+
+
+def test_colour_compares_the_means_over_the_objects(rng):
+    photos, pictures = rng.normal(size=(2, B, T, R, 3))
+    masks = (rng.random((B, T, R)) < 0.5) & VALID[:, None, None]
+    pairs = zip(photos[VALID], pictures[VALID], masks[VALID], strict=True)
+    expected = sum(np.mean((a[mask].mean(axis=0) - b[mask].mean(axis=0)) ** 2) for a, b, mask in pairs) / B
+    assert colour.loss(photos, pictures, np.float32(masks[..., None])) == pytest.approx(expected, rel=1e-5)

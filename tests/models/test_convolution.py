@@ -51,16 +51,30 @@ def test_upsampling_equals_repeating_pixels_and_convolving(algorithm):
     assert_same_gradients(ours, lambda x, k: xla_conv(x.repeat(2, 1).repeat(2, 2), k), x, kernel)
 
 
+@pytest.mark.parametrize("side", [6, 12])
+def test_each_of_several_devices_convolves_its_own_images(algorithm, side):
+    """A side of 6 takes the smaller tiles."""
+    rng, mesh = np.random.default_rng(0), sharding.make_mesh(4)
+    x, kernel = np.float32(rng.normal(size=(8, side, side, 5))), np.float32(rng.normal(size=(3, 3, 5, 17)) / 5)
+
+    def gradient(conv):
+        return jax.grad(lambda kernel, _, x: jnp.sin(conv(x, kernel, 1, ((1, 1), (1, 1)))).sum())
+
+    ours = sharding.jit_over(mesh, gradient(convolution.convolve)).lower(kernel, {}, x).compile()
+    assert "all-gather" not in ours.as_text()
+    np.testing.assert_allclose(ours(kernel, {}, x), gradient(xla_conv)(kernel, {}, x), atol=2e-3)
+
+
 @pytest.mark.parametrize(
     ("mesh", "dtype", "own"),
     [
         (lambda: sharding.make_mesh(1).abstract_mesh, "float32", True),
         (lambda: sharding.make_mesh(1).abstract_mesh, "bfloat16", False),
-        (lambda: sharding.make_mesh(4).abstract_mesh, "float32", False),
+        (lambda: sharding.make_mesh(4).abstract_mesh, "float32", True),
         (lambda: sharding.abstract_mesh(1), "float32", False),
     ],
 )
-def test_only_float32_on_one_cpu_leaves_xlas_convolution(mesh, dtype, own):
+def test_only_float32_on_a_cpu_leaves_xlas_convolution(mesh, dtype, own):
     x, kernel = (jax.ShapeDtypeStruct(shape, dtype) for shape in ((8, 64, 64, 48), (3, 3, 48, 96)))
     with jax.sharding.use_abstract_mesh(mesh()):
         traced = jax.make_jaxpr(lambda *args: convolution.convolve(*args, 1, ((1, 1), (1, 1))))(x, kernel)

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from tests.support import naive_conv, random_params, random_text, softmax
+from ttig import ops
 from ttig.models.affine import AffineCombination
 from ttig.models.attention import ChannelAttention, SpatialAttention
 from ttig.models.layers import leaky_relu, max_pool
-from ttig.models.normalisation import BatchNorm, PixelNorm
+from ttig.models.normalisation import BatchNorm, GroupNorm, PixelNorm
 
 
 def test_batch_norm_keeps_stacked_batches_apart():
@@ -84,3 +85,18 @@ def test_max_pool_and_its_gradient_equal_flaxs(window):
     )
     np.testing.assert_array_equal(ours[0], theirs[0])
     np.testing.assert_allclose(ours[1](ours[0])[0], theirs[1](ours[0])[0], rtol=1e-6)
+
+
+def test_group_norm_standardises_each_group_of_each_image():
+    x = np.float32(np.random.default_rng(0).normal(2, 3, size=(2, 3, 4, 5, 24)))
+    params = random_params(GroupNorm(), x)
+    groups = np.float64(x).reshape(2, 3, 20, 8, 3)
+    standard = (groups - groups.mean((2, 4), keepdims=True)) / groups.std((2, 4), keepdims=True)
+    expected = standard.reshape(x.shape) * params["scale"] + params["bias"]
+    np.testing.assert_allclose(GroupNorm().apply({"params": params}, x), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [5, 12])
+def test_resizing_equals_jaxs(size):
+    x = np.float32(np.random.default_rng(0).normal(size=(2, 4, 8, 8, 3)))
+    np.testing.assert_allclose(ops.resize(x, size), jax.image.resize(x, (2, 4, size, size, 3), "bilinear"), atol=1e-5)

@@ -3,8 +3,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tests.support import frozen_weights, random_batch, random_params, random_text, tiny_config
+from tests.support import flags, frozen_weights, random_batch, random_params, random_text, tiny_config
 from ttig import build, config
+from ttig.training.planning import AbstractStep
 from ttig.training.step import Gan
 
 
@@ -81,3 +82,20 @@ def test_the_generator_tells_classes_apart_only_with_labels(classes):
         jax.jit(networks.generator.apply)(variables, ids, *inputs).images[-1] for ids in (batch.segmentation, swapped)
     ]
     assert np.array_equal(*images) == (classes == 0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "term"),
+    [
+        ({"image_encoder.backbone": "vgg", "loss.head_structure": 1}, "discriminator/head_structure"),
+        ({"image_encoder.backbone": "dinov2", "image_encoder.input_size": 56}, "generator/chamfer"),
+        ({"image_encoder.backbone": "inception", "text.encoder": "lstm"}, "generator/variation"),
+        ({"generator.stages": 3, "discriminator.width": 8}, "generator/patch/stage1"),
+        ({"generator.mask_fusion": "concatenation", "generator.class_labels": True}, "generator/colour"),
+    ],
+)
+def test_the_photo_recipe_steps_with_each_backbone_and_switch(changes, term):
+    step = AbstractStep(config.load("photos64", flags(changes)))
+    state, terms = jax.eval_shape(step.gan.step, step.state, step.frozen, step.batch)
+    assert jax.tree.structure(state) == jax.tree.structure(step.state)
+    assert terms[term].dtype == jnp.float32

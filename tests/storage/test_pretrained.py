@@ -5,7 +5,7 @@ import safetensors.numpy
 from flax import traverse_util
 
 from ttig.errors import UserError
-from ttig.models.inception import Inception
+from ttig.models.backbones.inception import Inception
 from ttig.storage import pretrained
 
 
@@ -19,7 +19,7 @@ def test_inception_loads_from_a_folder_with_batch_norm_folded_in(tmp_path):
             for part, value in {"weight": 6, "bias": 1, "running_mean": 5, "running_var": 4 - 1e-3}.items():
                 tensors[f"{layer}.bn.{part}"] = np.full(outputs, value, np.float32)
     safetensors.numpy.save_file(tensors, tmp_path / "model.safetensors")
-    params = pretrained.inception(pretrained.read(str(tmp_path), "inception"))
+    params = pretrained.load(str(tmp_path), "inception")
     assert jax.tree.map(np.shape, params) == jax.tree.map(np.shape, shapes)
     np.testing.assert_allclose(params["Mixed_6e"]["branch7x7_2"]["kernel"], 6 / 2, rtol=1e-5)
     np.testing.assert_allclose(params["Mixed_6e"]["branch7x7_2"]["bias"], 1 - 5 * 6 / 2, rtol=1e-5)

@@ -75,3 +75,18 @@ def test_ids_spell_the_kept_words(words, max_words, pos_filter):
     expected = [word for word, keep in words if word in "abc" and (keep or not pos_filter)][:max_words]
     assert reading.word_ids.shape == (max_words,)
     assert vocabulary.spell(reading.word_ids).split() == reading.having(Fate.KEPT) == expected
+
+
+def test_tags_equal_nltks_own(english, real_data):
+    captions = json.loads((real_data / "captions.json").read_text())[::20]
+    plain = nltk.tag.PerceptronTagger()
+    assert [english._perceptron.tag(tokenize(text)) for text in captions] == [
+        plain.tag(tokenize(text)) for text in captions
+    ]
+
+
+def test_new_words_take_a_place_but_no_id():
+    caption = Tagged(["a", "zebra", "red", "ball"], [False, True, True, True])
+    reading = Vocabulary(["ball", "red"]).read(caption, max_words=2, pos_filter=True, takes_new_words=True)
+    assert str(reading) == "kept: red; new: zebra; filtered: a; cut off: ball"
+    assert (reading.used, reading.word_ids.tolist()) == (["zebra", "red"], [2, 0])

@@ -11,15 +11,16 @@ from ttig.training import planning
 
 
 @pytest.mark.parametrize(
-    ("devices", "batch_size", "shard"),
+    ("name", "devices", "batch_size", "shard"),
     [
-        pytest.param(8, 64, False, marks=pytest.mark.thorough),
-        pytest.param(32, 256, False, marks=pytest.mark.thorough),
-        (256, 1024, True),
+        pytest.param("coco", 8, 64, False, marks=pytest.mark.thorough),
+        pytest.param("coco", 32, 256, False, marks=pytest.mark.thorough),
+        ("coco", 256, 1024, True),
+        ("coco_fast", 32, 256, False),
     ],
 )
-def test_the_coco_step_lowers_for_tpu_and_cuda(devices, batch_size, shard):
-    settings = config.load("coco", [f"--config.train.batch_size={batch_size}"])
+def test_the_step_lowers_for_tpu_and_cuda(name, devices, batch_size, shard):
+    settings = config.load(name, [f"--config.train.batch_size={batch_size}"])
     settings.memory.update(shard_state=shard, rematerialise=shard)
     text = planning.AbstractStep(settings).lower(sharding.abstract_mesh(devices), ["tpu", "cuda"]).as_text()
     assert f"mhlo.num_partitions = {devices} " in text

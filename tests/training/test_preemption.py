@@ -12,7 +12,7 @@ import pytest
 from etils import epath
 
 from tests.processes import Process, two_hosts
-from tests.support import TINY_FLAGS, flags, logged, weights
+from tests.support import TINY_FLAGS, flags, logged, tiny_photos, weights
 from ttig.storage import checkpoints
 
 EVERY_STEP = {"train.log_every": 1, "train.checkpoint_every": 1}
@@ -109,6 +109,25 @@ def test_two_hosts_of_two_devices_equal_one_device_and_they_resume_each_other(tr
     for run, steps in ((many, [1, 2, 3, 4]), (from_one, [3, 4])):
         assert sorted(logged(run)["generator/total"]) == steps
         assert_same_losses(run, one)
+
+
+@pytest.mark.thorough
+def test_two_hosts_equal_one_with_the_photo_recipe(trained, staged, tmp_path):
+    settings = tiny_photos(staged) | GENTLE | {"pretrain.log_every": 1}
+
+    def commands(root):
+        shared = "--data", trained / "data", "--config", "photos64", *flags(settings)
+        train = "train", "--encoders", root / "encoders", "--workdir", root / "run"
+        return ["pretrain", "--workdir", root / "encoders", *shared], [*train, *shared]
+
+    with Process(tmp_path / "log", *commands(tmp_path / "one")) as process:
+        process.finish()
+    lead, other = two_hosts(tmp_path, *commands(tmp_path / "many"))
+    with lead, other:
+        assert "train: step 4/4" in lead.finish()
+        other.finish()
+    for folder in ("encoders", "run"):
+        assert_same_losses(tmp_path / "many" / folder, tmp_path / "one" / folder)
 
 
 @pytest.mark.thorough

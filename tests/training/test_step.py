@@ -11,15 +11,15 @@ import pytest
 from tests.support import frozen_weights, random_batch, random_like, tiny_config
 from ttig import build, sharding
 from ttig.losses import conditional, structure
-from ttig.training.state import Learner, Stream, random_key
+from ttig.training.state import Learner, Stream, cooled, random_key
 from ttig.training.step import Gan
 
 RATE = 0.01
 DISCRIMINATOR_TERMS = ["feature_heads", "conditional/stage1", "conditional/stage2", "patch/stage1"]
 DISCRIMINATOR_TERMS += [f"{loss}/stage{stage}" for loss in ("structure", "word_level") for stage in (1, 2)]
 GENERATOR_TERMS = [name.replace("structure", "generator_structure") for name in DISCRIMINATOR_TERMS]
-DISCRIMINATOR_TERMS += ["mismatch/mask", "mismatch/text"]
-GENERATOR_TERMS += ["damsm/sentence", "damsm/words", "kl", "perceptual"]
+DISCRIMINATOR_TERMS += ["mismatch/mask", "mismatch/text", "head_structure"]
+GENERATOR_TERMS += ["damsm/sentence", "damsm/words", "kl", "perceptual", "chamfer", "colour"]
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,10 @@ def setup():
     changes |= {
         "discriminator.feature_head_width": 3,
         "generator.stem_acm": True,
+        "loss.chamfer": 0.6,
+        "loss.colour": 0.8,
         "loss.mismatch": 0.7,
+        "loss.head_structure": 0.4,
         "train.cooldown": 0.5,
     }
     config = tiny_config(changes | {"loss.perceptual": 0.3, "train.damsm_group": 4})
@@ -44,15 +47,15 @@ def setup():
     )
     text = networks.text_encoder.apply({"params": frozen.text_encoder}, jnp.asarray(batch.word_ids))
     noise = networks.generator.draw_noise(random_key(config, Stream.NOISE, 3), 8)
-    targets = gan.objective.targets(batch, text, random_key(config, Stream.CROPS, 3))
+    targets = gan.objective.targets(batch, frozen, text, noise, random_key(config, Stream.CROPS, 3))
 
     def generate(params):
         return networks.generator.apply({"params": params}, batch.segmentation, text, noise)
 
     def terms(generator, discriminators):
-        fakes = gan.objective.fakes(gan.objective.rematerialised(generate)(generator), frozen)
+        fakes = gan.objective.fakes(gan.objective.rematerialised(generate)(generator), frozen, targets)
         return {
-            "discriminator": gan.objective.discriminator_terms(discriminators, fakes, frozen, targets),
+            "discriminator": gan.objective.discriminator_terms(discriminators, fakes, targets),
             "generator": gan.objective.generator_terms(fakes, discriminators, frozen, targets),
         }
 
@@ -87,7 +90,7 @@ def test_every_term_is_reported(setup):
 @pytest.mark.parametrize("term", DISCRIMINATOR_TERMS)
 def test_a_discriminator_term_trains_its_own_discriminator_alone(setup, term):
     generator, discriminators = setup.gradients("discriminator", {term: 1})
-    assert moved(discriminators) == {"feature_heads" if term.startswith("mismatch") else term.split("/")[-1]}
+    assert moved(discriminators) == {"feature_heads" if term.startswith(("mismatch", "head_")) else term.split("/")[-1]}
     assert moved(generator) == set()
 
 
@@ -124,7 +127,7 @@ def test_the_generator_learns_against_the_updated_discriminators(setup):
 
 
 def test_the_rates_are_whole_until_the_cooldown(setup):
-    assert [setup.gan._pace(step) for step in range(4)] == [1, 1, 1, 0.5]
+    assert [cooled(step, setup.config.train) for step in range(4)] == [1, 1, 1, 0.5]
 
 
 def test_one_pass_over_all_batches_equals_a_pass_for_each(setup):

@@ -3,14 +3,16 @@
 import argparse
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from ttig.errors import UserError
 
 if TYPE_CHECKING:
     from etils import epath
 
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+    from ttig.config import Config
+
+type Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 
 
 def add_command(
@@ -49,9 +51,13 @@ def add_hosts(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--host-index", type=int, metavar="I", help="with --coordinator: which this is, from 0")
 
 
-def start_jax(args: argparse.Namespace, catch_sigterm: bool = False) -> None:
-    """Joins the other hosts, if the command has any, and turns the compilation cache on."""
-    from ttig import hosts, memory
+def start_jax(args: argparse.Namespace, catch_sigterm: bool = False, training: "Config | None" = None) -> None:
+    """Joins the other hosts, if the command has any, and turns the compilation cache on.
+
+    A lone host splits its CPU into as many devices as the config of its `training` asks for, unless that will be in
+    bfloat16, whose convolutions share the cores well.
+    """
+    from ttig import cores, hosts, memory
 
     memory.allocate_on_the_calling_thread()
     by_hand = [getattr(args, name, None) for name in ("coordinator", "hosts", "host_index")]
@@ -61,6 +67,8 @@ def start_jax(args: argparse.Namespace, catch_sigterm: bool = False) -> None:
         raise UserError(f"--coordinator {by_hand[0]} has no port. Write HOST:PORT, such as {by_hand[0]}:8476.")
     if by_hand[0] or getattr(args, "distributed", False):
         hosts.join(args.coordinator, args.hosts, args.host_index, catch_sigterm)
+    elif training and (training.precision == "float32" or not cores.have_bfloat16()):
+        cores.split(training.cpu_devices, training.pretrain.batch_size, training.train.batch_size)
     hosts.cache_compilations()
 
 

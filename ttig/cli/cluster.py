@@ -4,14 +4,20 @@ import argparse
 import importlib.metadata
 import importlib.util
 import platform
+import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ttig.cli.arguments import Commands, add_command, add_config, add_hosts, add_path, positive, start_jax
 
+if TYPE_CHECKING:
+    from ttig.config import Config
+
 _TRAINING_MODULES = ("array_record", "clu", "matplotlib", "pycocotools", "tensorflow", "tensorflow_datasets")
+_LAST_PYTHON_OF_TENSORFLOW = (3, 14)
 EXTRA_OF = dict.fromkeys(_TRAINING_MODULES, "train") | {"gradio": "demo"}
 
-_PACKAGES = ("ttig", "jax", "jaxlib", "libtpu", "jax-cuda12-plugin", "flax", "optax", "orbax-checkpoint", "nltk")
+_PACKAGES = ("ttig", "jax", "jaxlib", "libtpu", "jax-cuda13-plugin", "flax", "optax", "orbax-checkpoint", "nltk")
 
 
 def add_commands(commands: Commands) -> None:
@@ -24,7 +30,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--devices", type=positive, required=True, metavar="N", help="how many TPU chips or GPUs")
 
     parser = add_command(commands, "stage", stage, "ttig stage --out gs://BUCKET/pretrained")
-    add_path(parser, "--out", "the folder in which to put inception/ and vgg/")
+    add_path(parser, "--out", "the folder in which to put one for each network")
     add_config(parser, default="coco")
 
 
@@ -43,7 +49,7 @@ def doctor(args: argparse.Namespace) -> None:
     hosts.say(f"devices: {jax.device_count()} × {jax.devices()[0].device_kind}; hosts: {jax.process_count()}")
     cache = jax.config.values["jax_enable_compilation_cache"] and jax.config.values["jax_compilation_cache_dir"]
     hosts.say(f"compilation cache: {cache or 'off'}")
-    for line in list(_missing(dict(settings.pretrained), jax.default_backend())) or ["nothing"]:
+    for line in list(_missing(settings, jax.default_backend())) or ["nothing"]:
         hosts.say(f"missing: {line}")
 
 
@@ -63,14 +69,25 @@ def plan(args: argparse.Namespace) -> None:
 
 
 def stage(args: argparse.Namespace) -> None:
-    """Copies the pretrained weights to a folder or bucket, so that workers download nothing."""
+    """Copies the pretrained weights that a config needs to a folder or bucket, so that workers download nothing."""
     from ttig import config
     from ttig.storage import pretrained
 
     settings = config.load(args.config, args.overrides)
     pretrained.stage(settings, args.out)
-    flags = " ".join(f"--config.pretrained.{network}={args.out / network}" for network in settings.pretrained)
+    flags = " ".join(f"--config.pretrained.{network}={args.out / network}" for network in pretrained.needed(settings))
     print(f"Wrote {args.out}. To use it, add: {flags}")
+
+
+def how_to_install(extra: str) -> str:
+    command = f'pip install ".[{extra}]"'
+    if extra == "train" and sys.version_info[:2] > _LAST_PYTHON_OF_TENSORFLOW:
+        last = ".".join(map(str, _LAST_PYTHON_OF_TENSORFLOW))
+        return (
+            f"Training needs TensorFlow, which has no build for Python {platform.python_version()}. In the checkout, "
+            f"run `make install`, which sets up Python {last} in .venv, or run under Python {last}: {command}"
+        )
+    return f"In the checkout, run: {command}"
 
 
 def _version(package: str) -> str | None:
@@ -80,7 +97,7 @@ def _version(package: str) -> str | None:
         return None
 
 
-def _missing(sources: dict[str, str], backend: str) -> Iterator[str]:
+def _missing(settings: "Config", backend: str) -> Iterator[str]:
     from ttig.text.tagging import has_english
 
     if backend == "cpu":
@@ -88,10 +105,10 @@ def _missing(sources: dict[str, str], backend: str) -> Iterator[str]:
     if not has_english():
         yield "NLTK's English tagger. `ttig prepare` downloads it, or finds it under NLTK_DATA."
     if absent := [name for name in _TRAINING_MODULES if not importlib.util.find_spec(name)]:
-        yield f'{", ".join(absent)}, for all but sampling. Run: pip install ".[train]"'
+        yield f"{', '.join(absent)}, for all but sampling. {how_to_install('train')}"
         return
     from ttig.storage import pretrained
 
-    for network, source in sources.items():
+    for network, source in pretrained.needed(settings).items():
         if not pretrained.is_at_hand(source):
             yield f"the {network} weights, {source}. A repository's are downloaded on first use."

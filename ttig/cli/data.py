@@ -110,6 +110,10 @@ def _add_photo_options(parser: argparse.ArgumentParser, source: str) -> None:
     parser.add_argument(
         "--size", type=positive, default=STORED_SIZE, help=f"the stored short side, at most (default: {STORED_SIZE})"
     )
+    add_reading_options(parser)
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--skip-faulty", action="store_true", help="leave faulty records out instead of stopping")
     parser.add_argument(
         "--mask-frame",
@@ -123,13 +127,7 @@ def _names(text: str) -> list[str]:
 
 
 def _write(source: "Source", args: argparse.Namespace, size: int, skip_faulty: bool) -> None:
-    from ttig.data.prepare import prepare
+    from ttig.data import prepare
 
-    report = prepare(source, args.out, size, skip_faulty)
-    for split, counts in report["splits"].items():
-        print(f"{split}: {counts['images']:,} photos, {counts['captions']:,} captions")
-    for reason, count in report["left_out"].items():
-        print(f"left out: {count:,} {reason}")
-    if report["skipped"]:
-        print(f"skipped: {report['skipped']:,} faulty records, listed in report.json")
+    print(prepare.summary(prepare.prepare(source, args.out, size, skip_faulty)))
     print(f"Wrote {args.out}.")

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 import ttig
-from ttig.cli import arguments, cluster, data, evaluation, quickstart, sampling, training
+from ttig.cli import arguments, cluster, data, evaluation, fit, quickstart, sampling, training
 from ttig.errors import Preempted, UserError
 
 
@@ -18,7 +18,7 @@ def make_parser() -> argparse.ArgumentParser:
     example = "ttig quickstart --workdir quickstart\n  ttig demo --model quickstart/model"
     parser = argparse.ArgumentParser("ttig", **arguments.described(ttig.__doc__, example))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (quickstart, sampling, data, training, evaluation, cluster):
+    for module in (quickstart, fit, sampling, data, training, evaluation, cluster):
         module.add_commands(commands)
     return parser
 
@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if not (extra := cluster.EXTRA_OF.get(error.name or "")):
             raise
-        print(f'ttig: This command needs {error.name}. In the checkout, run: pip install ".[{extra}]"', file=sys.stderr)
+        print(f"ttig: This command needs {error.name}. {cluster.how_to_install(extra)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("ttig: Interrupted.", file=sys.stderr)

@@ -10,7 +10,9 @@ def add_commands(commands: Commands) -> None:
     add_config(parser)
     add_path(parser, "--data", "a folder written by `ttig prepare`")
     add_path(parser, "--workdir", "where the encoders go")
-    add_path(parser, "--init-from", "encoders to fine-tune; their vocabulary grows by the new words", required=False)
+    add_path(
+        parser, "--init-from", "encoders to fine-tune, or their run or model; the vocabulary grows", required=False
+    )
     _add_run_options(parser)
 
     example = "ttig train --config toy --data DATA --encoders ENCODERS --workdir RUN --config.train.steps=100"
@@ -19,7 +21,9 @@ def add_commands(commands: Commands) -> None:
     add_path(parser, "--data", "a folder written by `ttig prepare`")
     add_path(parser, "--encoders", "the workdir of `ttig pretrain`")
     add_path(parser, "--workdir", "where checkpoints, summaries and previews go")
-    add_path(parser, "--init-from", "a run to fine-tune: its weights start this one, at step 0", required=False)
+    add_path(
+        parser, "--init-from", "a run or model to fine-tune: its weights start this one, at step 0", required=False
+    )
     _add_run_options(parser)
 
     parser = add_command(commands, "export", export, "ttig export --workdir RUN --out MODEL")
@@ -49,7 +53,7 @@ def train(args: argparse.Namespace) -> None:
     from ttig import config
 
     settings = config.load(args.config, args.overrides)
-    start_jax(args, catch_sigterm=True)
+    start_jax(args, catch_sigterm=True, training=settings)
     from ttig.training.train import train
 
     train(settings, args.data, args.encoders, args.workdir, args.init_from, args.profile)

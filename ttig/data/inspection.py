@@ -35,7 +35,7 @@ def sheet(data: Prepared, config: Config) -> np.ndarray:
     rows = []
     for batch in pipeline.batches("train", stop=_SHEET_ROWS):
         row = []
-        for image, segmentation, word_ids, _ in zip(*batch, strict=True):
+        for image, segmentation, word_ids, _ in zip(*map(np.asarray, batch), strict=True):
             present = ", ".join(data.classes[number - 1] for number in np.unique(segmentation) if number)
             row += [sheets.Cell(image, data.vocabulary.spell(word_ids)), sheets.Cell(segmentation, present)]
         rows.append(row)

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from jaxtyping import Int
 
 from ttig.config import Config
 from ttig.data import order
 from ttig.data.schema import Example, Prepared
 from ttig.structs import Batch
+from ttig.text.tagging import Tagged
 from ttig.text.vocabulary import Vocabulary
 
 
@@ -44,6 +46,7 @@ class Pipeline:
         """The batches of steps `start` up to `stop`, or for ever."""
         augment &= split == "train"
         records, size = self.data.records(split), self.config.generator.image_size
+        method = self.config.data.resize
         rows = np.arange(self.batch_size) if self.rows is None else self.rows
 
         # Not Dataset.from_generator: it retunes the whole process's malloc, which slows the training step.
@@ -58,7 +61,7 @@ class Pipeline:
             .map(as_written(plan))
             .prefetch(2)
             .unbatch()
-            .map(as_written(lambda example: _decode(example, size)), num_parallel_calls=tf.data.AUTOTUNE)
+            .map(as_written(lambda example: _decode(example, size, method)), num_parallel_calls=tf.data.AUTOTUNE)
             .batch(len(rows))
             .prefetch(2)
             .as_numpy_iterator()
@@ -71,6 +74,18 @@ class Pipeline:
         for index, turn in zip(picks.example.tolist(), picks.caption, strict=True):
             yield index, Example.parse(records[index]).caption(turn)[0]
 
+    def all_word_ids(self, split: str) -> tuple[Int[np.ndarray, "N T"], Int[np.ndarray, " N"]]:
+        """The word ids of every caption, in the photos' order, and the image id of each."""
+        word_ids, image_ids = [], []
+        for image_id, record in enumerate(self.data.records(split)):
+            for _, tagged in Example.parse(record).captions:
+                word_ids.append(self._word_ids(tagged))
+                image_ids.append(image_id)
+        return np.stack(word_ids), np.array(image_ids, np.int32)
+
+    def _word_ids(self, caption: Tagged) -> Int[np.ndarray, " T"]:
+        return self.vocabulary.read(caption, self.max_words, self.config.text.pos_filter).word_ids
+
     def _plan(self, records: Any, step: int, rows: np.ndarray, augment: bool) -> _Plan:
         whole = order.picks(self.config.seed, step, self.batch_size, len(records))
         picks = order.Picks(*(column[rows] for column in whole))
@@ -80,18 +95,17 @@ class Pipeline:
         side = np.maximum(np.rint(shapes.min(axis=1, keepdims=True) / self.config.data.zoom), 1)
         corner = np.floor(chance[:, :2] * (shapes - side + 1))
         captions = [example.caption(turn)[1] for example, turn in zip(examples, picks.caption, strict=True)]
-        readings = [self.vocabulary.read(tagged, self.max_words, self.config.text.pos_filter) for tagged in captions]
         return _Plan(
             image=np.array([example.image for example in examples], object),
             segmentation=np.array([example.segmentation for example in examples], object),
             window=np.hstack([corner, side, side]).astype(np.int32),
             flip=(chance[:, 2] < 0.5) & self.config.data.flip,
-            word_ids=np.stack([reading.word_ids for reading in readings]),
+            word_ids=np.stack([self._word_ids(tagged) for tagged in captions]),
             image_id=picks.example.astype(np.int32),
         )
 
 
-def _decode(plan: _Plan, size: int) -> Batch:
+def _decode(plan: _Plan, size: int, method: str) -> Batch:
     """Cuts one window from the photo and its mask, scales both to `size`, and may flip both."""
     top, left, side, _ = tf.unstack(plan.window)
 
@@ -104,13 +118,13 @@ def _decode(plan: _Plan, size: int) -> Batch:
         lambda: decode_png(plan.image, 3),
     )
     cropped = image, decode_png(plan.segmentation, 1)
-    scaled = tf.cond(tf.equal(side, size), lambda: cropped, lambda: _resize(*cropped, size))
+    scaled = tf.cond(tf.equal(side, size), lambda: cropped, lambda: _resize(*cropped, size, method))
     image, segmentation = tf.cond(plan.flip, lambda: tuple(tf.reverse(x, [1]) for x in scaled), lambda: scaled)
     return Batch(
         tf.reshape(image, (size, size, 3)), tf.reshape(segmentation, (size, size)), plan.word_ids, plan.image_id
     )
 
 
-def _resize(image: tf.Tensor, segmentation: tf.Tensor, size: int) -> tuple[tf.Tensor, tf.Tensor]:
-    smooth = tf.image.resize(image, (size, size), antialias=True)
+def _resize(image: tf.Tensor, segmentation: tf.Tensor, size: int, method: str) -> tuple[tf.Tensor, tf.Tensor]:
+    smooth = tf.image.resize(image, (size, size), method, antialias=True)
     return tf.saturate_cast(tf.round(smooth), tf.uint8), tf.image.resize(segmentation, (size, size), "nearest")

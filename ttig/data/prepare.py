@@ -9,7 +9,7 @@ import io
 import os
 from collections.abc import Callable, Container, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from etils import epath
 from PIL import Image
@@ -21,8 +21,6 @@ from ttig.errors import UserError
 from ttig.storage import folders
 from ttig.text.tagging import Tagged
 from ttig.text.vocabulary import Vocabulary
-
-Result = TypeVar("Result")
 
 _JPEG_QUALITY = 95
 _MAX_WORKERS = 16  # Pillow releases the GIL, but tagging does not, so more threads only queue.
@@ -69,6 +67,14 @@ def prepare(source: Source, out: epath.Path, size: int, skip_faulty: bool = Fals
         folders.write_json(draft / schema.REPORT, report, indent=2)
         folders.write_manifest(draft, folders.Kind.DATA, fingerprint=tally.digest.hexdigest(), classes=source.classes)
     return report
+
+
+def summary(report: dict[str, Any]) -> str:
+    lines = [f"{split}: {n['images']:,} photos, {n['captions']:,} captions" for split, n in report["splits"].items()]
+    lines += [f"left out: {count:,} {reason}" for reason, count in report["left_out"].items()]
+    if report["skipped"]:
+        lines.append(f"skipped: {report['skipped']:,} faulty records, listed in {schema.REPORT}")
+    return "\n".join(lines)
 
 
 def _examples(source: Source, split: str, size: int, tally: _Tally) -> Iterator[bytes]:
@@ -157,7 +163,7 @@ def _compress(image: Image.Image, lossless: bool) -> bytes:
     return buffer.getvalue()
 
 
-def _in_parallel(function: Callable[..., Result], records: Iterable[Record]) -> Iterator[Result]:
+def _in_parallel[Result](function: Callable[..., Result], records: Iterable[Record]) -> Iterator[Result]:
     """Maps in order. Unlike Executor.map, it keeps only a few results waiting."""
     workers = min(os.cpu_count() or 1, _MAX_WORKERS) + 1
     waiting: collections.deque[Future[Result]] = collections.deque()

@@ -9,7 +9,7 @@ from ttig.demo import canvas
 from ttig.inference import Model
 from ttig.text.vocabulary import Fate
 
-# A shape, a caption and its edit: of the toy world, then of photos.
+# A shape, a caption and its edit: of the toy world, then of COCO, then of flowers.
 _CANDIDATES = (
     ("ball", "a red ball on the grass", "a blue ball on the grass"),
     ("kite", "a striped yellow kite at night", "a plain purple kite at night"),
@@ -17,6 +17,8 @@ _CANDIDATES = (
     ("person", "a man riding a wave on a surfboard", "a woman riding a wave on a surfboard"),
     ("box", "a red bus on a city street", "a yellow bus on a city street"),
     ("ball", "a pizza on a table", "a cake on a table"),
+    ("flower", "this flower has yellow petals and a dark center", "this flower has red petals and a dark center"),
+    ("ball", "a flower with many thin purple petals", "a flower with many thin white petals"),
 )
 _SHOWN = 3
 
@@ -29,7 +31,7 @@ class Example(NamedTuple):
 
 def choose(model: Model) -> list[Example]:
     """Those whose words the model knows, or else some single words of its own. There is at least one."""
-    known = [row for row in _CANDIDATES if not model.read_caption(" ".join(row[1:])).having(Fate.UNKNOWN)]
+    known = [row for row in _CANDIDATES if all(word in model.vocabulary for word in " ".join(row[1:]).split())]
     if not known:
         words = [word for word in model.vocabulary.words[:1_000] if model.read_caption(word).having(Fate.KEPT)]
         known = [("ball", words[len(words) // 2], words[-1])] if words else [("ball", "", "")]
@@ -40,7 +42,7 @@ def _draw(shape: str) -> canvas.Strokes:
     picture = Image.new("L", (canvas.SIDE, canvas.SIDE))
     pen = ImageDraw.Draw(picture)
 
-    def at(*percentages: int) -> list[float]:
+    def at(*percentages: float) -> list[float]:
         return [canvas.SIDE * value / 100 for value in percentages]
 
     if shape == "ball":
@@ -49,6 +51,10 @@ def _draw(shape: str) -> canvas.Strokes:
         pen.rectangle(at(15, 32, 85, 74), 1)
     elif shape == "kite":
         pen.polygon(at(50, 12, 78, 40, 50, 90, 22, 40), 1)
+    elif shape == "flower":
+        angles = np.linspace(0, 2 * np.pi, 200)
+        outline = (26 + 16 * np.abs(np.cos(2.5 * angles))) * np.exp(1j * angles) + (50 + 50j)
+        pen.polygon(at(*np.column_stack([outline.real, outline.imag]).ravel()), 1)
     elif shape == "pair":
         pen.rectangle(at(10, 45, 42, 80), 1)
         pen.rectangle(at(55, 20, 88, 55), 2)

@@ -15,7 +15,13 @@ from ttig.text.vocabulary import Fate
 CSS = "".join(f".{brush} {{ border-left: 8px solid {code} !important; }}" for brush, code in canvas.BRUSHES.items())
 CSS += ".problem { border: 2px solid var(--error-icon-color) !important; }"
 
-_FATE_COLOURS = {Fate.KEPT: "green", Fate.FILTERED: "gray", Fate.UNKNOWN: "red", Fate.CUT_OFF: "yellow"}
+_FATE_COLOURS = {
+    Fate.KEPT: "green",
+    Fate.NEW: "blue",
+    Fate.FILTERED: "gray",
+    Fate.UNKNOWN: "red",
+    Fate.CUT_OFF: "yellow",
+}
 _WORDS_LISTED = 500
 _HOUR = 3_600
 _LARGE, _SMALL = 320, 104  # The sides of pictures on the page.

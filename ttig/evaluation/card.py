@@ -38,7 +38,7 @@ The data set had {data}.{tuned} {masks}
 
 ## Limits
 
-- It knows only the {words:,} words in `vocabulary.json`, and reads at most {max_words} of a caption.{filtered}
+- {knows} It reads at most {max_words} words of a caption.{filtered}
 - It draws only what its training images showed, and shares their biases. Their terms of use may apply to it.
 - Scores compare only with others from the same data, judge and Inception network.
 - If `tagger.json` holds NLTK's English tagger, as it does for models of photos, NLTK's MIT licence applies to it.
@@ -66,10 +66,20 @@ def write_up(model: Exported, run: epath.Path, toy_scores: Mapping[str, float] |
         * bool(fingerprints["init-from"]),
         masks=f"Masks hold these class ids: 0 background, {classes}." if classes else "Masks are white on black.",
         scores="\n\n".join(_scores(model, run, toy_scores)) or "This step had not been scored by `ttig evaluate`.",
-        words=len(model.vocabulary.words),
+        knows=_knowledge_of_words(model),
         max_words=config.train.max_words,
         filtered=filtered * config.text.pos_filter,
         settings=_settings(model),
+    )
+
+
+def _knowledge_of_words(model: Exported) -> str:
+    words = f"the {len(model.vocabulary.words):,} words in `vocabulary.json`"
+    if not model.towers:
+        return f"It knows only {words}."
+    ((name, digest),) = model.towers.items()
+    return (
+        f"It learnt {words}. To guess any other, it downloads `{configs.defaults().pretrained[name]}` (hash {digest})."
     )
 
 

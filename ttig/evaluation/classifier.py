@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from ttig import ops
-from ttig.models.inception import Inception
+from ttig.models.backbones import inception
 from ttig.storage import folders, pretrained
 from ttig.structs import Params
 
@@ -29,7 +29,7 @@ class Classifier:
     @classmethod
     def load(cls, source: str) -> "Classifier":
         tensors = pretrained.read(source, "inception")
-        return cls(pretrained.inception(tensors), tensors["fc.weight"], tensors["fc.bias"])
+        return cls(inception.convert(tensors), tensors["fc.weight"], tensors["fc.bias"])
 
     @property
     def of_2015(self) -> bool:
@@ -45,7 +45,7 @@ class Classifier:
     def features(self, params: Params, pixels: UInt8[Array, "B H H 3"]) -> Float[Array, "B 2048"]:
         """`params` is the field of that name, on the devices."""
         images = (_resize_as_tensorflow_1(pixels) - 128) / 128 if self.of_2015 else ops.from_pixels(pixels)
-        return Inception(_SIZE, of_2015=self.of_2015).bind({"params": params})(images).pooled
+        return inception.Inception(_SIZE, of_2015=self.of_2015).bind({"params": params})(images).pooled
 
     def logits(self, features: Float[np.ndarray, "N 2048"]) -> Float[np.ndarray, "N classes"]:
         """The original Inception Score leaves the bias out."""

@@ -32,6 +32,12 @@ class Evaluation:
             hosts.on_lead(lambda: folders.require_unused(save_images))
         self._record(hosts.on_lead(lambda: runs.generator_at(self.workdir, step)), save_images)
 
+    def score_if_new(self) -> None:
+        """Scores the latest checkpoint, unless it has its line already."""
+        steps, _ = hosts.on_lead(self._progress)
+        if not steps or steps[-1] not in self._scored_steps():
+            self.score()
+
     def watch(self, poll_seconds: float) -> None:
         """Scores each checkpoint that has no line yet, oldest first, until training has ended."""
         hosts.say(f"evaluate: watching {self.workdir}.")

@@ -18,6 +18,7 @@ from ttig.sheets import Cell
 
 _CANDIDATES = 200
 _EDITS = 2
+_SHEET_EXAMPLES, _SHEET_SEEDS = 8, 4
 
 
 class Example(NamedTuple):
@@ -42,6 +43,16 @@ def held_out(data: Prepared, model: Model, count: int, seed: int) -> list[Exampl
     return [example for _, _, example in sorted(ranked)[:count]]
 
 
+def seeds_sheet(data: Prepared, model: Model) -> np.ndarray:
+    """Held-out photos, each beside its mask and what several seeds paint for its caption."""
+    rows = []
+    for example in held_out(data, model, _SHEET_EXAMPLES, seed=0):
+        mask, caption, _ = _inputs(model, example)
+        pictures = model.generate(mask, caption, range(_SHEET_SEEDS))
+        rows.append([Cell(example.photo), Cell(example.segmentation, caption), *map(Cell, pictures)])
+    return sheets.draw(["held-out photo", "mask", *(f"seed {seed}" for seed in range(_SHEET_SEEDS))], rows)
+
+
 @dataclasses.dataclass(frozen=True)
 class Figures:
     models: Mapping[str, Model]  # The first is the full one.
@@ -58,10 +69,11 @@ class Figures:
         yield "fig5_models", self._models()
         yield "fig6_filler_words", self._filler_words()
         yield "fig7_stages", self._stages()
-        if self._full.config.generator.stages > 1:
+        generator = self._full.config.generator
+        if generator.stages > 1 or generator.architecture == "styled":
             yield "attention", self._attention()
-            if self._donors:
-                yield "fig8_grafts", self._grafts()
+        if generator.stages > 1 and self._donors:
+            yield "fig8_grafts", self._grafts()
 
     def _edited_captions(self) -> np.ndarray:
         """One mask and one noise in each block of rows."""
@@ -123,7 +135,7 @@ class Figures:
         return sheets.draw(["mask", "its first stage", "its last stage", "grafted", "full model alone"], rows)
 
     def _attention(self) -> np.ndarray:
-        """Where the last stage attends to each word: the brighter, the larger that word's share."""
+        """Where the generator attends to each word: the brighter, the larger that word's share."""
         rows = []
         for example in self.examples:
             traced = self._full.trace(*_inputs(self._full, example))
@@ -142,9 +154,11 @@ class Figures:
     def _donors(self) -> dict[str, Model]:
         """The other models whose features fit the full one."""
         others = list(self.models.items())[1:]
-        return {
-            name: model for name, model in others if model.config.generator.width == self._full.config.generator.width
-        }
+        return {name: model for name, model in others if _shape_of(model) == _shape_of(self._full)}
+
+
+def _shape_of(model: Model) -> tuple[str, int]:
+    return model.config.generator.architecture, model.config.generator.width
 
 
 def _inputs(model: Model, example: Example) -> tuple[np.ndarray, str, int]:

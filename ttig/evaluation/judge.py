@@ -37,7 +37,7 @@ class Judge:
         if folders.kind_of(folder) == folders.Kind.JUDGE:
             return cls._attngan(folder)
         own = Encoders.load(folder)
-        image_encoder = own.image_encoder | pretrained.frozen_backbone(own.config)
+        image_encoder = own.image_encoder | pretrained.frozen_backbone(own.config, own.towers)
         return cls(own.fingerprint(), own.config, own.tagger.tag, own.vocabulary, own.text_encoder, image_encoder)
 
     @classmethod
@@ -66,11 +66,16 @@ class Judge:
         chunks = np.split(padded, len(padded) // _CAPTIONS_AT_ONCE)
         return np.concatenate([np.asarray(encode(self.text_encoder, chunk)) for chunk in chunks])[: len(word_ids)]
 
-    def look(self, params: Params, images: Float[Array, "B H W 3"]) -> Float[Array, "B D"]:
+    def look(
+        self, params: Params, images: Float[Array, "B H W 3"], objects: Float[Array, "B H W 1"]
+    ) -> Float[Array, "B D"]:
         """Unit vectors. `params` is `image_encoder`, on the devices."""
-        if self.config.image_encoder.backbone == "small":  # It knows one scale only. Inception resizes by itself.
+        if self.config.image_encoder.backbone in (
+            "small",
+            "vgg",
+        ):  # They know one scale. The others resize by themselves.
             images = ops.resize(images, self.config.generator.image_size)
-        return ops.unit(self._networks.image_encoder.bind({"params": params})(images).overall)
+        return ops.unit(self._networks.image_encoder.bind({"params": params})(images, objects).overall)
 
     @functools.cached_property
     def _networks(self) -> build.Networks:

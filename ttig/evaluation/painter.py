@@ -34,7 +34,8 @@ class Painter:
         """Paints the first samples again: with the object's word edited, with no object, and with other noise."""
         measured = []
         for batch in batches:
-            words: Any = np.stack(list(map(self._edits.apply, batch.word_ids, batch.image_id)))
+            pairs = zip(np.asarray(batch.word_ids), batch.image_id.tolist(), strict=True)
+            words: Any = np.stack([self._edits.apply(word_ids, number) for word_ids, number in pairs])
             variants = (
                 batch,
                 batch._replace(word_ids=words),

@@ -119,7 +119,7 @@ class Scorer:
         with jax.default_matmul_precision("highest"):  # Accelerators would round to bfloat16 or TF32.
             no_features = jax.numpy.zeros((len(pixels), 0))
             features = self._classifier.features(frozen["inception"], pixels) if self._classifier else no_features
-            overall = self._judge.look(frozen["judge"], ops.from_pixels(pixels))
+            overall = self._judge.look(frozen["judge"], ops.from_pixels(pixels), ops.objects_of(masks))
             found = segmentation.found_objects(frozen["segmenter"], pixels)
         return Seen._make((features, overall, found, segmentation.true_objects(masks)))
 

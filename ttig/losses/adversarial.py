@@ -31,3 +31,8 @@ def all_as_real(batches: Sequence[Logits]) -> Scalar:
 
 def all_as_fake(batches: Sequence[Logits]) -> Scalar:
     return all_as_real([-logits for logits in batches])
+
+
+def fooling(batches: Sequence[Logits]) -> Scalar:
+    """The generator's cost, in the form that does not saturate."""
+    return all_as_real(batches)

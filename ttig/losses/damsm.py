@@ -39,16 +39,16 @@ def loss(
     gamma2: float,
     gamma3: float,
 ) -> dict[str, Scalar]:
-    """The loss at both levels. Their sum is the DAMSM loss.
+    """The loss of the sentences and, if the images have regions, of the words. Their sum is the DAMSM loss.
 
     Negatives come from equal runs of at most `group_size` examples, so the cost grows with B and not with B².
     """
 
     def within_group(image: ImageFeatures, text: Text, related: Bool[Array, "G G"]) -> dict[str, Scalar]:
-        return {
-            "words": matching_loss(gamma3 * word_scores(image.regions, text, gamma1, gamma2), related),
-            "sentence": matching_loss(gamma3 * sentence_scores(image.overall, text.sentence), related),
-        }
+        scores = {"sentence": sentence_scores(image.overall, text.sentence)}
+        if image.regions is not None:
+            scores["words"] = word_scores(image.regions, text, gamma1, gamma2)
+        return {level: matching_loss(gamma3 * score, related) for level, score in scores.items()}
 
     groups = math.ceil(len(related) / group_size)
     size = len(related) // groups

@@ -1,4 +1,4 @@
-"""The fast recipe's heads learn that a real image is fake under another example's mask or sentence.
+"""The feature heads learn that a real image is fake under another example's mask or sentence.
 
 Without that, they may tell real from fake by texture alone, and ignore both. Each head gives one logit for each
 position of its map, flattened.

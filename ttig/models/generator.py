@@ -1,4 +1,4 @@
-"""The multi-stage generator."""
+"""The paper's multi-stage generator."""
 
 import flax.linen as nn
 import jax
@@ -7,7 +7,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 
 from ttig import ops
-from ttig.models.affine import AffineCombination, concatenate_mask
+from ttig.models.affine import AffineCombination, concatenate_mask, layout_of
 from ttig.models.attention import ChannelAttention, SpatialAttention
 from ttig.models.blending import Regions, blend
 from ttig.models.layers import Conv, ResidualBlock, UpBlock, dense
@@ -103,9 +103,8 @@ class Generator(nn.Module):
         regions: Regions | None = None,
     ) -> Generated:
         """`graft` replaces the features that the first stage passes on (Fig. 8). `blend` describes `regions`."""
-        layout = ops.objects_of(segmentation)
-        if self.classes:
-            layout = nn.one_hot(segmentation, 1 + self.classes, dtype=self.dtype)[..., 1:]
+        layout = layout_of(segmentation, self.classes, self.dtype)
+        assert noise.epsilon is not None
         condition, mean, log_variance = ConditioningAugmentation(name="conditioning")(text.sentence, noise.epsilon)
         code = jnp.concatenate([condition, noise.z], axis=-1).astype(self.dtype)
         h = Stem(self.sizes[0] // 2, 2 * self.width, self.norm, self.stem_acm, name="stem")(code, layout)

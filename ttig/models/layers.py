@@ -1,7 +1,5 @@
 """Layers shared by the networks. Weights are float32, and each layer computes in its input's type."""
 
-import functools
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -15,14 +13,6 @@ _orthogonal = nn.initializers.orthogonal()
 
 def leaky_relu(x: Array) -> Array:
     return nn.leaky_relu(x, negative_slope=0.2)
-
-
-def max_pool(x: Float[Array, "B H W C"], window: int) -> Float[Array, "B _ _ C"]:
-    """With stride 2 and no padding. On a CPU, the gradient of `nn.max_pool` builds four index arrays of x's size."""
-    for axis in (1, 2):
-        starts = x.shape[axis] - window + 1
-        x = functools.reduce(jnp.maximum, (jax.lax.slice_in_dim(x, i, i + starts, 2, axis) for i in range(window)))
-    return x
 
 
 def dense(x: Float[Array, "... C"], features: int, name: str, use_bias: bool = False) -> Float[Array, "... O"]:
@@ -53,6 +43,16 @@ class Conv(nn.Module):
         if self.use_bias:
             y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
         return y.reshape(*x.shape[:-3], *y.shape[1:])
+
+
+class UpConv(nn.Module):
+    """Nearest ×2, then a 3×3 convolution. Unlike a transposed convolution, it leaves no checkerboard."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B 2*H 2*W O"]:
+        return upsample_and_convolve(x, _kernel(self, (3, 3, x.shape[-1], self.features)))
 
 
 class UpBlock(nn.Module):

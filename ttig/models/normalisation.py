@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 Activation = Callable[[Array], Array]
 
 _EPSILON = 1e-5
+_GROUPS = 8
 
 
 def _near_one(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
@@ -95,6 +96,27 @@ class PixelNorm(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
         mean_square = jnp.square(x.astype(jnp.float32)).mean(-1, keepdims=True)
         return _apply(self.activation, x, scale, bias, jnp.zeros(()), mean_square)
+
+
+class GroupNorm(nn.Module):
+    """Standardises each group of channels over one image (Wu and He, 2018)."""
+
+    activation: Activation = jax.nn.identity
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*B H W C"]) -> Float[Array, "*B H W C"]:
+        scale = self.param("scale", _near_one, x.shape[-1:])
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:])
+        group_size = x.shape[-1] // math.gcd(x.shape[-1], _GROUPS)
+
+        def average(values: Array) -> Array:
+            by_channel = values.reshape(*x.shape[:-3], -1, x.shape[-1]).mean(-2)
+            by_group = by_channel.reshape(*x.shape[:-3], -1, group_size).mean(-1)
+            return by_group.repeat(group_size, axis=-1)[..., None, None, :]
+
+        exact = x.astype(jnp.float32)
+        mean = average(exact)
+        return _apply(self.activation, x, scale, bias, mean, jnp.maximum(average(exact * exact) - mean * mean, 0))
 
 
 NORMS = {"batch": BatchNorm, "pixel": PixelNorm}

@@ -5,6 +5,7 @@ is one matmul for each of its entries. A few tiles go through at a time, so that
 """
 
 import functools
+import math
 from typing import NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-_TILE = 4  # Larger tiles would save little more, and round worse.
+_TILES = (4, 3)  # Their sides. Larger ones would save little more, and round worse.
 _POINTS = (0, 1, -1, 0.5, -2, 2, -0.5)  # Where the polynomials are evaluated. Larger ones would round worse.
 _TILES_AT_ONCE = 512
 
@@ -26,32 +27,38 @@ class Scheme(NamedTuple):
     step: int  # From one tile's first input to the next one's.
 
 
-def _plain(taps: int) -> Scheme:
+def _plain(taps: int, tile: int) -> Scheme:
     """Toom-Cook: evaluate at P points, of which the last is infinity, multiply, and interpolate."""
-    count = _TILE + taps - 1
+    count = tile + taps - 1
 
     def evaluate(terms: int) -> np.ndarray:
         return np.vstack([np.vander(_POINTS[: count - 1], terms, increasing=True), np.eye(terms)[-1]])
 
-    return Scheme(np.linalg.inv(evaluate(count)).T, evaluate(taps), evaluate(_TILE).T, _TILE)
+    return Scheme(np.linalg.inv(evaluate(count)).T, evaluate(taps), evaluate(tile).T, tile)
 
 
-def _halving() -> Scheme:
+def _halving(tile: int) -> Scheme:
     """Four taps with stride 2 are two taps on the even inputs, plus two on the odd ones."""
-    data, kernel, output, _ = _plain(2)
+    data, kernel, output, _ = _plain(2, tile)
     data, kernel = (np.vstack([np.kron(matrix, parity) for parity in np.eye(2)]) for matrix in (data, kernel))
-    return Scheme(data, kernel, np.hstack([output, output]), 2 * _TILE)
+    return Scheme(data, kernel, np.hstack([output, output]), 2 * tile)
 
 
-def _doubling() -> Scheme:
+def _doubling(tile: int) -> Scheme:
     """The transpose of halving: two taps make the even outputs, and two the odd ones, from one input later."""
-    data, kernel, output, _ = _plain(2)
+    data, kernel, output, _ = _plain(2, tile)
     return Scheme(
         np.vstack([np.pad(data, ((0, 0), (shift, 1 - shift))) for shift in (0, 1)]),
         np.vstack([np.kron(kernel, parity) for parity in np.eye(2)]),
         np.hstack([np.kron(output, parity[:, None]) for parity in np.eye(2)]),
-        _TILE,
+        tile,
     )
+
+
+def _cheapest_scheme(taps: int, scale: float, side: int) -> Scheme:
+    """For an output of this side. Smaller tiles win where larger ones would overhang it."""
+    make = {0.5: _halving, 2: _doubling}.get(scale, functools.partial(_plain, taps))
+    return min(map(make, _TILES), key=lambda scheme: math.ceil(side / len(scheme.output)) * len(scheme.data))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
@@ -77,11 +84,11 @@ convolve.defvjp(_forward, _backward)
 @functools.partial(jax.jit, static_argnums=(2, 3), inline=True)
 def _convolve(x: Array, kernel: Array, scale: float, padding: int, partner: Array | None = None) -> tuple[Array, Array]:
     """The convolution y. Given a partner, the kernel is flipped first, and ∂⟨y, partner⟩/∂kernel comes too."""
-    scheme = {0.5: _halving(), 2: _doubling()}.get(scale) or _plain(len(kernel))
+    height, width = (n + 2 * padding - len(kernel) + 1 if scale == 1 else int(n * scale) for n in x.shape[1:3])
+    scheme = _cheapest_scheme(len(kernel), scale, height)
     if partner is not None:
         scheme = scheme._replace(kernel=scheme.kernel[:, ::-1])
     side, window = len(scheme.output), scheme.data.shape[1]
-    height, width = (n + 2 * padding - len(kernel) + 1 if scale == 1 else int(n * scale) for n in x.shape[1:3])
     grid = -(-height // side), -(-width // side)
     rows = len(x) * grid[0]
     # At least two turns: XLA would unroll one, and then compute each pixel of x anew for every tile that has it.

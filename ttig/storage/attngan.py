@@ -4,7 +4,9 @@ import numpy as np
 from etils import epath
 
 from ttig.errors import UserError
-from ttig.storage import folders, pretrained, pytorch
+from ttig.models.backbones import inception
+from ttig.models.towers import Tensors
+from ttig.storage import folders, pytorch
 from ttig.structs import Params
 
 WEIGHTS = "judge.safetensors"
@@ -35,7 +37,7 @@ def _words(file: epath.Path) -> list[str]:
     raise UserError(f"{file} is not AttnGAN's captions.pickle: it has no numbered words.")
 
 
-def _text(state: pretrained.Tensors) -> Params:
+def _text(state: Tensors) -> Params:
     params: Params = {"embedding": {"embedding": state["encoder.weight"]}}
     for direction, layer in (("forward", "l0"), ("backward", "l0_reverse")):
         inputs, hidden = (np.split(state[f"rnn.weight_{side}h_{layer}"], 4) for side in "ih")
@@ -47,10 +49,10 @@ def _text(state: pretrained.Tensors) -> Params:
     return params
 
 
-def _image(state: pretrained.Tensors) -> Params:
+def _image(state: Tensors) -> Params:
     """Its Inception is its own: pre-training moved the BatchNorm statistics."""
     return {
         "regions": {"kernel": state["emb_features.weight"][:, :, 0, 0].T},
         "overall": {"kernel": state["emb_cnn_code.weight"].T, "bias": state["emb_cnn_code.bias"]},
-        "backbone": pretrained.inception(state),
+        "backbone": inception.convert(state),
     }

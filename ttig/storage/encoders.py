@@ -21,10 +21,11 @@ class Encoders:
     tagger: Tagger
     vocabulary: Vocabulary
     text_encoder: Params
-    image_encoder: Params  # Without its backbone, if that is Inception.
+    image_encoder: Params  # Without its backbone, if that is frozen.
     step: int
     retrieval: float
     ancestors: list[str]  # The fingerprints of the encoders that these were fine-tuned from.
+    towers: dict[str, str] = dataclasses.field(default_factory=dict)  # Hashes of the frozen networks, by name.
 
     @classmethod
     def load(cls, folder: epath.Path) -> "Encoders":
@@ -41,12 +42,14 @@ class Encoders:
             step=int(stored["step"]),
             retrieval=float(stored["retrieval"]),
             ancestors=manifest["ancestors"],
+            towers=manifest.get("towers", {}),
         )
 
     def save(self, folder: epath.Path) -> None:
         """Writes a folder of their own."""
         folder.mkdir()
-        folders.write_manifest(folder, folders.Kind.ENCODERS, config=self.config.to_dict(), ancestors=self.ancestors)
+        about = {"config": self.config.to_dict(), "ancestors": self.ancestors, "towers": self.towers}
+        folders.write_manifest(folder, folders.Kind.ENCODERS, **about)
         folders.write_text_tools(folder, self.tagger, self.vocabulary)
         write_weights(folder, self.text_encoder, self.image_encoder, self.step, self.retrieval)
 
@@ -58,6 +61,11 @@ class Encoders:
 def write_weights(folder: epath.Path, text_encoder: Params, image_encoder: Params, step: int, retrieval: float) -> None:
     stored = {"text_encoder": text_encoder, "image_encoder": image_encoder, "step": step, "retrieval": retrieval}
     folders.write_weights(folder / WEIGHTS, stored)
+
+
+def towers_of(folder: epath.Path) -> dict[str, str]:
+    """The hashes of the frozen networks with which pre-training in this folder began, if it has."""
+    return folders.read_manifest(folder, folders.Kind.ENCODERS).get("towers", {}) if folders.is_ours(folder) else {}
 
 
 def best_retrieval(folder: epath.Path) -> float | None:

@@ -5,6 +5,8 @@ import json
 import zlib
 from typing import Any
 
+import jax
+import numpy as np
 from etils import epath
 
 from ttig import config as configs
@@ -28,12 +30,15 @@ class Exported:
     vocabulary: Vocabulary
     text_encoder: Params
     generator: Params  # The EMA weights and their BatchNorm statistics.
+    towers: dict[str, str] = dataclasses.field(default_factory=dict)  # Hashes of the networks that it downloads.
 
     @classmethod
     def load(cls, folder: epath.Path) -> "Exported":
         manifest = folders.read_manifest(folder, folders.Kind.MODEL)
         with folders.reading(folder / folders.MANIFEST):
             about = {key: manifest[key] for key in ("step", "classes", "config")}
+            if "towers" in manifest:  # From format 4 on.
+                about["towers"] = manifest["towers"]
             if manifest["format_version"] >= 3:
                 _require_unchanged(folder, about, manifest["checksums"])
             config = configs.from_dict(about["config"])
@@ -44,7 +49,8 @@ class Exported:
             tagger=folders.read_tagger(folder),
             vocabulary=folders.read_vocabulary(folder),
             text_encoder=folders.read_weights(folder / _TEXT_ENCODER),
-            generator=folders.read_weights(folder / _GENERATOR),
+            generator=jax.tree.map(np.float32, folders.read_weights(folder / _GENERATOR)),  # It may be stored halved.
+            towers=about.get("towers", {}),
         )
 
     def save(self, folder: epath.Path, card: str = "") -> None:
@@ -58,7 +64,7 @@ class Exported:
         folders.write_weights(folder / _GENERATOR, self.generator)
         if card:
             folders.write_bytes(folder / CARD, card.encode())
-        about = {"step": self.step, "classes": self.classes, "config": self.settings}
+        about = {"step": self.step, "classes": self.classes, "config": self.settings, "towers": self.towers}
         folders.write_manifest(folder, folders.Kind.MODEL, **about, checksums=_checksums(folder, about))
 
     @property

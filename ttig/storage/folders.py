@@ -21,8 +21,9 @@ from ttig.structs import Params
 from ttig.text.tagging import Tagger
 from ttig.text.vocabulary import Vocabulary
 
-# Earlier versions lack some settings, whose defaults are what they were trained with, and a model's checksums.
-FORMAT_VERSION = 3
+# Earlier versions lack some settings, whose defaults are what they were trained with, and hashes of the
+# frozen networks. Versions 1 and 2 also lack a model's checksums.
+FORMAT_VERSION = 4
 MANIFEST = "ttig.json"
 TAGGER = "tagger.json"
 VOCABULARY = "vocabulary.json"

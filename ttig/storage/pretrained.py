@@ -1,75 +1,92 @@
-"""Reads ImageNet weights with torchvision's names into our Inception and VGG."""
+"""Reads the weights of the frozen networks, from Hugging Face, a folder or a PyTorch file."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 
 import huggingface_hub
 import numpy as np
 import safetensors
 import safetensors.numpy
 from etils import epath
-from flax import traverse_util
 
 from ttig.config import Config
 from ttig.errors import UserError
+from ttig.models.backbones import BACKBONES
+from ttig.models.text_encoders import TEXT_ENCODERS
+from ttig.models.towers import Tensors
 from ttig.storage import buckets, folders, pytorch
 from ttig.structs import Params
 
-Tensors = Mapping[str, np.ndarray]
+STAGED = "TTIG_PRETRAINED"  # The environment variable that names a folder written by `ttig stage`, for sampling.
 
 _FILE = "model.safetensors"
-_VGG_LAYERS = {"conv1_1": "features.0", "conv1_2": "features.2", "conv2_1": "features.5", "conv2_2": "features.7"}
-_INCEPTION_EPSILON = 1e-3
-_LANDMARKS = {"inception": "Mixed_7c.branch_pool.conv.weight", "vgg": "features.7.weight"}
-_USED = {"inception": ("Conv2d_", "Mixed_", "fc."), "vgg": tuple(f"{layer}." for layer in _VGG_LAYERS.values())}
+_WEIGHTS = {name: entry.weights for name, entry in (BACKBONES | TEXT_ENCODERS).items() if entry.weights}
 
 
-def frozen_backbone(config: Config) -> Params:
-    """The part of the image encoder's weights that is neither trained nor stored."""
-    if config.image_encoder.backbone != "inception":
-        return {}
-    return {"backbone": inception(read(config.pretrained.inception, "inception"))}
+def needed(config: Config) -> dict[str, str]:
+    """The source of each network that training or scoring with this config reads."""
+    names = {"inception", config.image_encoder.backbone, config.text.encoder}
+    if config.loss.perceptual:
+        names.add(config.perceptual_network)
+    return {name: source for name, source in config.pretrained.items() if name in names and source != "none"}
 
 
-def inception(tensors: Tensors) -> Params:
-    """Folds each BatchNorm into the convolution before it."""
-    params = {}
-    for layer in (name.removesuffix(".conv.weight") for name in tensors if name.endswith(".conv.weight")):
-        scale, bias, mean, variance = (
-            tensors[f"{layer}.bn.{part}"] for part in ("weight", "bias", "running_mean", "running_var")
+def frozen_backbone(config: Config, hashes: Mapping[str, str] | None = None) -> Params:
+    """The part of the image encoder's weights that is neither trained nor stored. `hashes` are as for `load`."""
+    name = config.image_encoder.backbone
+    return {"backbone": load(config.pretrained[name], name, hashes)} if name in _WEIGHTS else {}
+
+
+def load(source: str, network: str, hashes: Mapping[str, str] | None = None) -> Params:
+    """The weights as the network's Flax module takes them. If `hashes` names the network, they must match."""
+    tensors = read(source, network)
+    with _blaming(source, network):
+        params = _WEIGHTS[network].convert(tensors)
+    if hashes and network in hashes and (found := folders.digest(params)) != hashes[network]:
+        raise UserError(
+            f"The {network} weights in {source} have the hash {found}, but training used others, with the hash "
+            f"{hashes[network]}. {_fix(network)}"
         )
-        gain = scale / np.sqrt(variance + _INCEPTION_EPSILON)
-        params[layer] = {"kernel": _kernel(tensors[f"{layer}.conv.weight"]) * gain, "bias": bias - mean * gain}
-    return traverse_util.unflatten_dict(params, sep=".")
-
-
-def vgg(tensors: Tensors) -> Params:
-    return {
-        ours: {"kernel": _kernel(tensors[f"{theirs}.weight"]), "bias": tensors[f"{theirs}.bias"]}
-        for ours, theirs in _VGG_LAYERS.items()
-    }
+    return params
 
 
 def read(source: str, network: str) -> Tensors:
-    """What ttig uses of "inception" or "vgg", from a Hugging Face repository, a folder or a PyTorch file."""
-    fix = f"Set --config.pretrained.{network} to a Hugging Face repository, a folder with its {_FILE}, or a .pth file."
-    try:
-        tensors = _read(epath.Path(source), _USED[network])
-    except UserError:
-        raise
-    except (OSError, ValueError, safetensors.SafetensorError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise UserError(f"Cannot get the {network} weights from {source!r}: {reason}\n{fix}") from error
-    if _LANDMARKS[network] not in tensors:
-        raise UserError(f"{source} does not hold {network} weights: it has no {_LANDMARKS[network]}. {fix}")
-    return tensors
+    """The tensors that ttig uses of a network, under PyTorch's names."""
+    weights = _WEIGHTS[network]
+    with _blaming(source, network):
+        if source.endswith(".pth"):
+            stored = pytorch.read_state_dict(epath.Path(source))
+            tensors = {name: x for name, x in stored.items() if name.startswith(weights.prefixes)}
+        else:
+            with safetensors.safe_open(locate(source, network), framework="numpy") as file:
+                names = file.keys()
+                tensors = {name: file.get_tensor(name) for name in names if name.startswith(weights.prefixes)}
+    if weights.landmark not in tensors:
+        raise UserError(f"{source} does not hold {network} weights: it has no {weights.landmark}. {_fix(network)}")
+    return {name: np.asarray(x, np.float32) for name, x in tensors.items()}
+
+
+def locate(source: str, network: str, name: str = _FILE) -> epath.Path:
+    """One of a network's files, on this machine."""
+    with _blaming(source, network):
+        folder = epath.Path(source)
+        if buckets.is_remote(folder):
+            folder = buckets.local_copy(folder, f"{folder} at {(folder / _FILE).stat().mtime}")
+        if not folder.is_dir():
+            return epath.Path(huggingface_hub.hf_hub_download(source, name))
+        if not (folder / name).exists():
+            raise FileNotFoundError(f"it has no {name}")
+        return folder / name
 
 
 def stage(config: Config, out: epath.Path) -> None:
-    """Copies what ttig uses of each network to `out/NETWORK`. That leaves out 99.8% of VGG."""
-    for network, source in config.pretrained.items():
+    """Copies what ttig uses of each network that the config needs to `out/NETWORK`. That leaves out 99.8% of VGG."""
+    for network, source in needed(config).items():
         content = safetensors.numpy.save({name: np.array(x, order="C") for name, x in read(source, network).items()})
         (out / network).mkdir(parents=True, exist_ok=True)
         folders.write_bytes(out / network / _FILE, content)
+        for name in _WEIGHTS[network].companions:
+            folders.write_bytes(out / network / name, locate(source, network, name).read_bytes())
 
 
 def is_at_hand(source: str) -> bool:
@@ -80,16 +97,21 @@ def is_at_hand(source: str) -> bool:
         return False
 
 
-def _read(source: epath.Path, prefixes: tuple[str, ...]) -> Tensors:
-    if source.suffix == ".pth":
-        return {name: x for name, x in pytorch.read_state_dict(source).items() if name.startswith(prefixes)}
-    if buckets.is_remote(source):
-        source = buckets.local_copy(source, f"{source} at {(source / _FILE).stat().mtime}")
-    path = source / _FILE if source.is_dir() else huggingface_hub.hf_hub_download(str(source), _FILE)
-    with safetensors.safe_open(path, framework="numpy") as file:
-        names = file.keys()
-        return {name: file.get_tensor(name) for name in names if name.startswith(prefixes)}
+@contextlib.contextmanager
+def _blaming(source: str, network: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except (OSError, ValueError, KeyError, safetensors.SafetensorError) as error:
+        reason = f"it has no {error}" if isinstance(error, KeyError) else str(error).strip().splitlines()[0]
+        raise UserError(f"Cannot get the {network} weights from {source!r}: {reason}\n{_fix(network)}") from error
 
 
-def _kernel(weight: np.ndarray) -> np.ndarray:
-    return weight.transpose(2, 3, 1, 0)  # OIHW -> HWIO
+def _fix(network: str) -> str:
+    if network in TEXT_ENCODERS:  # Sampling needs it too, and takes no config.
+        return (
+            f"For training, set --config.pretrained.{network} to a Hugging Face repository or a folder. "
+            f"For sampling, set {STAGED} to a folder written by `ttig stage`."
+        )
+    return f"Set --config.pretrained.{network} to a Hugging Face repository, a folder with its {_FILE}, or a .pth file."

@@ -22,11 +22,15 @@ class Snapshot(NamedTuple):
 def load_encoders(folder: epath.Path, config: configs.Config) -> Encoders:
     """Opens encoders whose shapes and settings are the config's."""
     encoders = Encoders.load(folder)
-    if changed := configs.differences(encoders.config, config, configs.ENCODER_SECTIONS):
+    require_settings(folder, encoders.config, config)
+    return encoders
+
+
+def require_settings(folder: epath.Path, theirs: configs.Config, config: configs.Config) -> None:
+    if changed := configs.differences(theirs, config, configs.ENCODER_SECTIONS):
         raise UserError(
             f"{folder} was pre-trained with other settings: {'; '.join(changed)}. Use the same config and overrides."
         )
-    return encoders
 
 
 def model_at(workdir: epath.Path, step: int | Literal["best"] | None = None) -> Exported:
@@ -49,12 +53,17 @@ def generator_at(workdir: epath.Path, step: int | Literal["best"] | None) -> Sna
 def model_of(workdir: epath.Path, snapshot: Snapshot) -> Exported:
     manifest = folders.read_manifest(workdir, folders.Kind.RUN)
     encoders = Encoders.load(workdir / ENCODERS_FOLDER)
+    return model_from(configs.from_dict(manifest["config"]), manifest["classes"], encoders, snapshot)
+
+
+def model_from(config: configs.Config, classes: list[str], encoders: Encoders, snapshot: Snapshot) -> Exported:
     return Exported(
-        config=configs.from_dict(manifest["config"]),
+        config=config,
         step=snapshot.step,
-        classes=manifest["classes"],
+        classes=classes,
         tagger=encoders.tagger,
         vocabulary=encoders.vocabulary,
         text_encoder=encoders.text_encoder,
         generator=snapshot.generator,
+        towers={name: digest for name, digest in encoders.towers.items() if name == encoders.config.text.encoder},
     )

@@ -18,7 +18,7 @@ from ttig.storage import buckets, folders
 
 _FIXED_SECTIONS = {
     folders.Kind.ENCODERS: ("seed", *configs.ENCODER_SECTIONS),
-    folders.Kind.RUN: ("seed", *configs.ENCODER_SECTIONS, *configs.GAN_SECTIONS),
+    folders.Kind.RUN: ("seed", "optimizer", *configs.ENCODER_SECTIONS, *configs.GAN_SECTIONS),
 }
 
 

@@ -1,12 +1,14 @@
 """Splits captions into words and marks the ones that the part-of-speech filter keeps (Eq. 1)."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import nltk
-from nltk.tag.perceptron import PerceptronTagger
+import numpy as np
+from nltk.tag.perceptron import AveragedPerceptron, PerceptronTagger
 from nltk.tokenize import NLTKWordTokenizer
 
 from ttig.errors import UserError
@@ -46,11 +48,30 @@ def has_english() -> bool:
         return False
 
 
+class _QuickPerceptron(AveragedPerceptron):
+    """NLTK's sums, in its order and with its tie-break, but over all tags at once, as `prepare` waits for them."""
+
+    def __init__(self, trained: AveragedPerceptron) -> None:
+        super().__init__(trained.weights)
+        self.classes, self._tags = trained.classes, sorted(trained.classes, reverse=True)
+        self._row = functools.cache(
+            lambda feature: np.array([self.weights[feature].get(tag, 0.0) for tag in self._tags])
+        )
+
+    def predict(self, features: dict[str, int], return_conf: bool = False) -> tuple[str, None]:
+        scores = np.zeros(len(self._tags))
+        for feature, count in features.items():
+            if feature in self.weights:
+                scores += self._row(feature) if count == 1 else count * self._row(feature)
+        return self._tags[scores.argmax()], None
+
+
 class Tagger:
     """An NLTK perceptron whose weights travel with each data set and model, so that tags never drift."""
 
     def __init__(self, perceptron: PerceptronTagger) -> None:
         self._perceptron = perceptron
+        perceptron.model = _QuickPerceptron(perceptron.model)
 
     @classmethod
     def english(cls) -> "Tagger":

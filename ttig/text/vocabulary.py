@@ -13,6 +13,7 @@ from ttig.text.tagging import Tagged
 
 class Fate(enum.StrEnum):
     KEPT = "kept"
+    NEW = "new"  # Kept, though no training caption had it.
     FILTERED = "filtered"
     UNKNOWN = "unknown"
     CUT_OFF = "cut off"
@@ -23,7 +24,12 @@ class Reading:
     """What became of each word of a caption."""
 
     words: list[tuple[str, Fate]]
-    word_ids: Int[np.ndarray, " T"]
+    word_ids: Int[np.ndarray, " T"]  # New words have none.
+
+    @property
+    def used(self) -> list[str]:
+        """The words that the model gets."""
+        return [word for word, fate in self.words if fate in (Fate.KEPT, Fate.NEW)]
 
     def having(self, fate: Fate | str) -> list[str]:
         return [word for word, its_fate in self.words if its_fate == fate]
@@ -54,21 +60,23 @@ class Vocabulary:
         """Adds the new words at the end, so that every old word keeps its id."""
         return Vocabulary([*self.words, *(word for word in words if word not in self)])
 
-    def read(self, caption: Tagged, max_words: int, pos_filter: bool) -> Reading:
+    def read(self, caption: Tagged, max_words: int, pos_filter: bool, takes_new_words: bool = False) -> Reading:
         """Drops unknown and filtered words, then cuts or pads what remains to `max_words`."""
         words: list[tuple[str, Fate]] = []
-        ids: list[int] = []
+        used = 0
         for token, keep in zip(caption.tokens, caption.keep, strict=True):
-            if token not in self:
+            is_known = token in self._ids
+            if not is_known and not takes_new_words:
                 fate = Fate.UNKNOWN
             elif pos_filter and not keep:
                 fate = Fate.FILTERED
-            elif len(ids) == max_words:
+            elif used == max_words:
                 fate = Fate.CUT_OFF
             else:
-                fate = Fate.KEPT
-                ids.append(self._ids[token])
+                fate = Fate.KEPT if is_known else Fate.NEW
+                used += 1
             words.append((token, fate))
+        ids = [self._ids[word] for word, fate in words if fate == Fate.KEPT]
         return Reading(words, np.array(ids + [PADDING_ID] * (max_words - len(ids)), np.int32))
 
     def spell(self, word_ids: Int[np.ndarray, " T"]) -> str:

@@ -1,6 +1,7 @@
 """Fine-tuning: a new run that starts from another's weights, with fresh optimisers and at step 0."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,43 +11,64 @@ from ttig import config as configs
 from ttig.errors import UserError
 from ttig.storage import buckets, checkpoints, folders, runs
 from ttig.storage.encoders import Encoders
+from ttig.storage.exported import Exported
 from ttig.structs import Params
 from ttig.training.state import GanState, PretrainState
 
 
+def parent_encoders(parent: epath.Path, config: configs.Config) -> Encoders:
+    """From the folder of encoders, of a run or of a model. A model has no image encoder."""
+    kind = folders.kind_of(parent)
+    if kind != folders.Kind.MODEL:
+        return runs.load_encoders(parent / runs.ENCODERS_FOLDER if kind == folders.Kind.RUN else parent, config)
+    model = Exported.load(parent)
+    runs.require_settings(parent, model.config, config)
+    return Encoders(model.config, model.tagger, model.vocabulary, model.text_encoder, {}, 0, 0.0, [], model.towers)
+
+
 def start_encoders(parent: Encoders, state: PretrainState) -> PretrainState:
-    """Old words keep their embeddings, and new ones their random start."""
-    old = parent.text_encoder["embedding"]["embedding"]
-    new = np.asarray(state.text_encoder.params["embedding"]["embedding"])[len(old) :]
-    text = parent.text_encoder | {"embedding": {"embedding": np.concatenate([old, new])}}
+    """Where embeddings are learnt, old words keep theirs, and new ones their random start."""
+    text = {name: parent.text_encoder[name] for name in state.text_encoder.params}
+    if "embedding" in text:
+        old = text["embedding"]["embedding"]
+        new = np.asarray(state.text_encoder.params["embedding"]["embedding"])[len(old) :]
+        text["embedding"] = {"embedding": np.concatenate([old, new])}
+    image = {name: parent.image_encoder.get(name, fresh) for name, fresh in state.image_encoder.params.items()}
     return state._replace(
         text_encoder=state.text_encoder._replace(params=text),
-        image_encoder=state.image_encoder._replace(params=parent.image_encoder),
+        image_encoder=state.image_encoder._replace(params=image),
     )
 
 
-def check_parent_run(parent: epath.Path, workdir: epath.Path, config: configs.Config, encoders: Encoders) -> None:
+def check_parent(parent: epath.Path, workdir: epath.Path, config: configs.Config, encoders: Encoders) -> None:
+    """`parent` is a run or a model."""
     if buckets.absolute(parent) == buckets.absolute(workdir):
         raise UserError(
             "--init-from and --workdir are one folder. Name a new --workdir, or drop --init-from to resume."
         )
-    manifest = folders.read_manifest(parent, folders.Kind.RUN)
-    old = configs.from_dict(manifest["config"])
-    old.generator.class_labels |= config.generator.class_labels  # A binary model may go on to learn classes.
-    if changed := configs.differences(old, config, configs.GAN_SECTIONS):
-        raise UserError(f"{parent} has other networks: {'; '.join(changed)}. Use the same config and overrides.")
-    if manifest["fingerprints"]["encoders"] not in (*encoders.ancestors, encoders.fingerprint()):
+    require_same_networks(parent, config)
+    if parent_encoders(parent, config).fingerprint() not in (*encoders.ancestors, encoders.fingerprint()):
         raise UserError(
             f"{parent} was trained with unrelated encoders, so it would misread every word. "
-            f"First run `ttig pretrain --init-from {parent / runs.ENCODERS_FOLDER}`, and pass the result as --encoders."
+            f"First run `ttig pretrain --init-from {parent}`, and pass the result as --encoders."
         )
 
 
+def require_same_networks(parent: epath.Path, config: configs.Config) -> None:
+    old = configs.from_dict(_manifest(parent)["config"])
+    old.generator.class_labels |= config.generator.class_labels  # A binary model may go on to learn classes.
+    if changed := configs.differences(old, config, configs.GAN_SECTIONS):
+        raise UserError(f"{parent} has other networks: {'; '.join(changed)}. Use the same config and overrides.")
+
+
 def start_gan(parent: epath.Path, classes: Sequence[str], state: GanState) -> GanState:
-    """Starts from the parent's latest checkpoint. Classes are matched by name."""
-    paths = [["generator", "params"], ["discriminators", "params"]]
-    _, (generator, discriminators) = checkpoints.read_parts(parent, paths)
-    old_classes = folders.read_manifest(parent, folders.Kind.RUN)["classes"]
+    """Starts from a run's latest checkpoint, or from a model, which has no discriminators. Classes match by name."""
+    if folders.kind_of(parent) == folders.Kind.MODEL:
+        generator, discriminators = Exported.load(parent).generator["params"], state.discriminators.params
+    else:
+        paths = [["generator", "params"], ["discriminators", "params"]]
+        _, (generator, discriminators) = checkpoints.read_parts(parent, paths)
+    old_classes = _manifest(parent)["classes"]
 
     def inherit(path: jax.tree_util.KeyPath, old: np.ndarray, fresh: Params) -> np.ndarray:
         if not classes or not jax.tree_util.keystr(path, simple=True, separator="/").endswith("mask_encoder/kernel"):
@@ -65,3 +87,8 @@ def start_gan(parent: epath.Path, classes: Sequence[str], state: GanState) -> Ga
         discriminators=state.discriminators._replace(params=discriminators),
         ema=state.ema | {"params": generator},
     )
+
+
+def _manifest(parent: epath.Path) -> dict[str, Any]:
+    is_model = folders.kind_of(parent) == folders.Kind.MODEL
+    return folders.read_manifest(parent, folders.Kind.MODEL if is_model else folders.Kind.RUN)

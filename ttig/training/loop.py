@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,8 +21,6 @@ from ttig.training import profiling
 from ttig.training.progress import Progress
 from ttig.training.state import GanState, PretrainState
 
-State = TypeVar("State", GanState, PretrainState)
-
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
@@ -35,7 +33,7 @@ class Schedule:
 
 
 @dataclasses.dataclass(frozen=True)
-class Job(Generic[State]):
+class Job[State: (GanState, PretrainState)]:
     """Every host calls each of these functions at the same steps."""
 
     name: str
@@ -50,7 +48,7 @@ class Job(Generic[State]):
     complete: Callable[[State], State] = lambda state: state  # Adds what any checkpoint must hold.
 
 
-def run(job: Job[State], schedule: Schedule, mesh: Mesh, workdir: Workdir) -> None:
+def run(job: Job[Any], schedule: Schedule, mesh: Mesh, workdir: Workdir) -> None:
     """Trains up to `schedule.steps`, from the workdir's latest checkpoint if it has one."""
     layout = sharding.state_layout(jax.eval_shape(job.initial_state), mesh, job.shard_state)
     with contextlib.ExitStack() as stack:
@@ -101,7 +99,7 @@ def run(job: Job[State], schedule: Schedule, mesh: Mesh, workdir: Workdir) -> No
         raise Preempted(f"Stopped by SIGTERM, after saving step {step:,}. Rerun the command to resume.")
 
 
-def _resume_or_start(job: Job[State], store: checkpoints.Checkpoints, start: int, mesh: Mesh, layout: Any) -> State:
+def _resume_or_start(job: Job[Any], store: checkpoints.Checkpoints, start: int, mesh: Mesh, layout: Any) -> Any:
     initialise = sharding.jit(job.initial_state, out_shardings=layout)
     if start:
         return store.restore(start, initialise.eval_shape())

@@ -6,7 +6,7 @@ Terms are unweighted and named "loss" or "loss/part", where "loss" is the weight
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,14 +15,15 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from ttig import ops
 from ttig.build import Networks
 from ttig.config import Config
-from ttig.losses import adversarial, conditional, damsm, kl, mismatch, patch, perceptual, structure, word_level
+from ttig.losses import chamfer, colour, conditional, damsm, kl, patch, perceptual, structure, word_level
+from ttig.losses import variation as variation_loss
+from ttig.models import variation
 from ttig.models.discriminator import Discriminator, Features
-from ttig.structs import Batch, Generated, ImageFeatures, Params, Scalar, Text
+from ttig.structs import Batch, Generated, ImageFeatures, Noise, Params, Scalar, Text
+from ttig.training.head_objective import FEATURE_HEADS, HeadObjective, View
 from ttig.training.state import Frozen
 
 Terms = dict[str, Scalar]
-FEATURE_HEADS = "feature_heads"  # Their key among the discriminators' weights, and their loss's name.
-Result = TypeVar("Result")
 
 
 class Targets(NamedTuple):
@@ -33,12 +34,15 @@ class Targets(NamedTuple):
     text: Text
     related: Bool[Array, "B B"]
     crop_key: PRNGKeyArray
+    noise: Noise  # The generator's, with the photos' variation in it.
+    features: ImageFeatures | None  # Of the photos, if anything reads them.
+    variation: Float[Array, "B K"] | None
+    condition: Float[Array, "B _"]  # What the feature heads are told: the sentence, and that part of the noise.
 
 
 class Others(NamedTuple):
-    """Another example's masks and text, with which a real image should be rejected."""
+    """Another example's text, with which a real image should be rejected."""
 
-    objects: Sequence[Float[Array, "B _ _ 1"]]
     text: Text
     differs: Bool[Array, " B"]  # False if it has the same photo or words.
 
@@ -55,61 +59,66 @@ class Objective:
     config: Config
     networks: Networks
 
-    def targets(self, batch: Batch, text: Text, crop_key: PRNGKeyArray) -> Targets:
-        images, objects = ops.from_pixels(batch.image), ops.objects_of(batch.segmentation)
+    def targets(self, batch: Batch, frozen: Frozen, text: Text, noise: Noise, crop_key: PRNGKeyArray) -> Targets:
+        images, objects = ops.images_and_objects(batch)
+        is_needed = self.networks.feature_heads or self.networks.variation or self.config.loss.chamfer
+        features = self._encode(frozen, images, objects) if is_needed else None
+        own_variation, condition = None, text.sentence
+        if features and self.networks.variation:
+            own_variation = variation.limited(self._variation(frozen, features, text))
+            noise = variation.put_into(noise, own_variation)
+            condition = jnp.concatenate([text.sentence, noise.z[:, : self.networks.variation.width]], axis=-1)
         return Targets(
             images=[ops.shrink(images, size) for size in self.networks.generator.sizes],
             objects=[ops.shrink(objects, size) for size in self.networks.generator.sizes],
             text=text,
             related=ops.related(batch.image_id, batch.word_ids),
             crop_key=crop_key,
+            noise=noise,
+            features=features,
+            variation=own_variation,
+            condition=condition,
         )
 
-    def fakes(self, generated: Generated, frozen: Frozen) -> Fakes:
-        return Fakes(generated, self.rematerialised(self._encode)(frozen, generated.images[-1]))
+    def fakes(self, generated: Generated, frozen: Frozen, targets: Targets) -> Fakes:
+        return Fakes(generated, self.rematerialised(self._encode)(frozen, generated.images[-1], targets.objects[-1]))
 
     def total(self, terms: Terms) -> Scalar:
         return sum((self.config.loss[name.split("/")[0]] * term for name, term in terms.items()), jnp.zeros(()))
 
-    def rematerialised(self, function: Callable[..., Result]) -> Callable[..., Result]:
+    def rematerialised[Result](self, function: Callable[..., Result]) -> Callable[..., Result]:
         """On request, drops the function's activations and computes them again for its backward pass."""
         return jax.checkpoint(function) if self.config.memory.rematerialise else function
 
-    def discriminator_terms(self, params: Params, fakes: Fakes, frozen: Frozen, targets: Targets) -> Terms:
+    def discriminator_terms(self, params: Params, fakes: Fakes, targets: Targets) -> Terms:
         generated, features = jax.lax.stop_gradient(fakes)
         terms = self._for_each_discriminator(self._train_discriminator, params, generated.images, targets)
-        if self.networks.feature_heads:
-            terms |= self._train_heads(params, self._encode(frozen, targets.images[-1]), features, targets)
+        if (heads := self.networks.feature_heads) and targets.features:
+            real, fake = _view(targets.features, targets), _view(features, targets)
+            differs = _of_the_example_before(targets).differs
+            terms |= HeadObjective(self.config, heads).discriminator_terms(params[FEATURE_HEADS], real, fake, differs)
         return self._enabled(terms)
 
     def generator_terms(self, fakes: Fakes, params: Params, frozen: Frozen, targets: Targets) -> Terms:
         """`params` are the discriminators'. Adversarial terms are named after the discriminator's stage."""
         params, (generated, features) = jax.lax.stop_gradient(params), fakes
         terms = self._for_each_discriminator(self._fool_discriminator, params, generated.images, targets)
-        terms["kl"] = kl.loss(generated.mean, generated.log_variance)
-        if self.networks.feature_heads:
-            terms[FEATURE_HEADS] = adversarial.all_as_real(self._judge(params, features, targets))
+        if generated.mean is not None and generated.log_variance is not None:
+            terms["kl"] = kl.loss(generated.mean, generated.log_variance)
+        if heads := self.networks.feature_heads:
+            view = _view(features, targets)
+            terms[FEATURE_HEADS] = HeadObjective(self.config, heads).generator_loss(params[FEATURE_HEADS], view)
         if self.config.loss.perceptual:
             terms["perceptual"] = self.rematerialised(self._perceptual_loss)(frozen, generated.images, targets)
+        terms["colour"] = colour.loss(targets.images[-1], generated.images[-1], targets.objects[-1])
+        if self.config.loss.chamfer and targets.features:
+            # The finest map has too many pairs of positions.
+            terms["chamfer"] = chamfer.loss(targets.features.pyramid[1:], features.pyramid[1:])
+        if targets.variation is not None:
+            terms["variation"] = variation_loss.loss(targets.variation, self._variation(frozen, features, targets.text))
         group_size = self.config.train.damsm_group
         matching = damsm.loss(features, targets.text, targets.related, group_size, **self.config.damsm)
         return self._enabled(terms | {f"damsm/{name}": term for name, term in matching.items()})
-
-    def _train_heads(self, params: Params, real: ImageFeatures, fake: ImageFeatures, targets: Targets) -> Terms:
-        accepted, rejected = (self._judge(params, features, targets) for features in (real, fake))
-        other = _of_the_example_before(targets)
-        with_mask = self._judge(params, real, targets._replace(objects=other.objects))
-        with_text = self._judge(params, real, targets._replace(text=other.text))
-        return {
-            FEATURE_HEADS: adversarial.all_as_real(accepted) + adversarial.all_as_fake(rejected),
-            "mismatch/mask": mismatch.mask_loss(with_mask, targets.objects[-1], other.objects[-1]),
-            "mismatch/text": mismatch.text_loss(with_text, other.differs),
-        }
-
-    def _judge(self, params: Params, features: ImageFeatures, targets: Targets) -> list[Array]:
-        assert self.networks.feature_heads
-        heads = self.networks.feature_heads.bind({"params": params[FEATURE_HEADS]})
-        return heads(features.pyramid, targets.objects[-1], targets.text.sentence)
 
     def _for_each_discriminator(
         self, judge: Callable[..., Terms], params: Params, fakes: Sequence[Array], targets: Targets
@@ -130,7 +139,7 @@ class Objective:
         mixed = structure.composites(real, fake, objects)._asdict() if self.config.loss.structure else {}
         seen = d.encode({"real": real, "fake": fake, **real_crops, **fake_crops, **mixed})
 
-        _, other, differs = _of_the_example_before(targets)
+        other, differs = _of_the_example_before(targets)
         terms = {
             "conditional": conditional.discriminator_loss(
                 real=_heads(d, seen["real"], text),
@@ -177,13 +186,23 @@ class Objective:
         size = images[level].shape[1]
         return masked[level], {f"{name}_crop{k}": patch.random_crops(keys[level, k], masked[k], size) for k in finer}
 
-    def _encode(self, frozen: Frozen, images: Float[Array, "B H W 3"]) -> ImageFeatures:
-        return self.networks.image_encoder.bind({"params": frozen.image_encoder})(images)
+    def _encode(
+        self, frozen: Frozen, images: Float[Array, "B H W 3"], objects: Float[Array, "B H W 1"]
+    ) -> ImageFeatures:
+        return self.networks.image_encoder.bind({"params": frozen.image_encoder})(images, objects)
+
+    def _variation(self, frozen: Frozen, features: ImageFeatures, text: Text) -> Float[Array, "B K"]:
+        assert self.networks.variation
+        assert features.pooled is not None
+        measure = self.networks.variation.bind({"params": frozen.image_encoder["variation"]})
+        return measure(features.pooled, text.sentence)
 
     def _perceptual_loss(self, frozen: Frozen, fakes: Sequence[Array], targets: Targets) -> Scalar:
-        perceive: Callable[[Array], Array] = self.networks.vgg.bind({"params": frozen.vgg})
-        if self.config.perceptual_network == "image_encoder":
-            perceive = self.networks.image_encoder.bind({"params": frozen.image_encoder}).first_layer
+        def perceive(images: Array) -> Array:
+            if self.config.perceptual_network == "vgg":
+                return self.networks.vgg.bind({"params": frozen.vgg})(images).grid
+            return self.networks.image_encoder.bind({"params": frozen.image_encoder}).first_layer(images)
+
         return perceptual.loss(real=list(map(perceive, targets.images)), fake=list(map(perceive, fakes)))
 
     def _enabled(self, terms: Terms) -> Terms:
@@ -192,8 +211,12 @@ class Objective:
 
 
 def _of_the_example_before(targets: Targets) -> Others:
-    objects, text = jax.tree.map(lambda x: jnp.roll(x, 1, axis=0), (targets.objects, targets.text))
-    return Others(objects, text, differs=~jnp.diagonal(jnp.roll(targets.related, 1, axis=1)))
+    text = jax.tree.map(lambda x: jnp.roll(x, 1, axis=0), targets.text)
+    return Others(text, differs=~jnp.diagonal(jnp.roll(targets.related, 1, axis=1)))
+
+
+def _view(features: ImageFeatures, targets: Targets) -> View:
+    return View(features.pyramid, targets.objects[-1], targets.condition)
 
 
 def _heads(d: Discriminator, features: Features, text: Text) -> conditional.Heads:

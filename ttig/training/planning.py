@@ -38,14 +38,22 @@ class AbstractStep:
         self.config = config = copy.deepcopy(config)
         config.precision = config.precision.replace("auto", "bfloat16")
         networks = build.networks(config, VOCABULARY_SIZE, _CLASSES * config.generator.class_labels)
-        self._gan, one = Gan(config, networks), placeholder_batch(config)
+        self.gan, one = Gan(config, networks), placeholder_batch(config)
 
         def frozen_weights() -> Frozen:
-            key, images = jax.random.key(0), ops.from_pixels(one.image)
-            inputs = (networks.text_encoder, one.word_ids), (networks.image_encoder, images), (networks.vgg, images)
-            return Frozen(*(module.init(key, argument)["params"] for module, argument in inputs))
+            key, (images, objects) = jax.random.key(0), ops.images_and_objects(one)
+            text, text_encoder = networks.text_encoder.init_with_output(key, one.word_ids)
+            features, image_encoder = networks.image_encoder.init_with_output(key, images, objects)
+            variation = {}
+            if networks.variation:
+                variation["variation"] = networks.variation.init(key, features.pooled, text.sentence)["params"]
+            return Frozen(
+                text_encoder=text_encoder["params"],
+                image_encoder=image_encoder["params"] | variation,
+                vgg=networks.vgg.init(key, images)["params"],
+            )
 
-        self.state, self.frozen = jax.eval_shape(self._gan.initial_state), jax.eval_shape(frozen_weights)
+        self.state, self.frozen = jax.eval_shape(self.gan.initial_state), jax.eval_shape(frozen_weights)
         words = jnp.ones((1, config.train.max_words), jnp.int32)
         self.batch = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct((config.train.batch_size, *x.shape[1:]), x.dtype),
@@ -54,7 +62,7 @@ class AbstractStep:
 
     def lower(self, mesh: sharding.AnyMesh, platforms: Sequence[str]) -> jax.stages.Lowered:
         layout = sharding.state_layout(self.state, mesh, self.config.memory.shard_state)
-        traced = sharding.jit_step(mesh, self._gan.step, layout).trace(self.state, self.frozen, self.batch)
+        traced = sharding.jit_step(mesh, self.gan.step, layout).trace(self.state, self.frozen, self.batch)
         return traced.lower(lowering_platforms=tuple(platforms))
 
     def flops(self, devices: int) -> float:

@@ -1,4 +1,4 @@
-"""`ttig pretrain`: trains the DAMSM encoders, and keeps the ones with the best held-out retrieval."""
+"""`ttig pretrain`: trains the text and image encoders, and keeps the ones with the best held-out retrieval."""
 
 import functools
 import math
@@ -15,12 +15,16 @@ from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Prepared
 from ttig.losses.damsm import sentence_scores
 from ttig.metrics.retrieval import retrieval_rate
-from ttig.storage import encoders, folders, pretrained, runs, workdirs
+from ttig.storage import checkpoints, encoders, folders, workdirs
 from ttig.structs import Params
 from ttig.training import finetune, loop
+from ttig.training.pretrain_inputs import Inputs, Towers
 from ttig.training.pretrain_step import Damsm
 from ttig.training.state import PretrainState
 from ttig.training.summaries import Summaries
+
+# A model has no image encoder to inherit. For this share of the steps, a new one adapts to its text encoder.
+_CATCHING_UP = 0.25
 
 
 def pretrain(
@@ -30,27 +34,27 @@ def pretrain(
     init_from: epath.Path | None = None,
     profile: bool = False,
 ) -> None:
-    """Runs or resumes pre-training in `folder`. `init_from` names encoders to fine-tune."""
+    """Runs or resumes pre-training in `folder`. `init_from` names encoders to fine-tune, or their run or model."""
     settings, mesh = config.pretrain, sharding.make_mesh()
     sharding.check_batch_size("pretrain.batch_size", settings.batch_size, mesh.size)
     data = Prepared.open(data_folder)
-    parent = runs.load_encoders(init_from, config) if init_from else None
+    parent = finetune.parent_encoders(init_from, config) if init_from else None
     vocabulary = parent.vocabulary.extended(data.vocabulary.words) if parent else data.vocabulary
-    frozen = sharding.put(pretrained.frozen_backbone(config), sharding.replicated(mesh))
-
-    damsm = Damsm(config, build.networks(config, vocabulary.size), data.count("train"))
-    rows = sharding.local_rows(mesh, settings.batch_size)
-    pipeline = Pipeline(data, vocabulary, config, settings.batch_size, settings.max_words, rows)
+    earlier_towers = hosts.on_lead(lambda: encoders.towers_of(folder))
+    towers = Towers.load(config, earlier_towers | (parent.towers if parent else {}))
+    networks = build.networks(config, vocabulary.size, training=True)
+    text_waits = round(_CATCHING_UP * settings.steps) if parent and not parent.image_encoder else 0
+    damsm = Damsm(config, networks, data.count("train"), text_waits)
     embed = sharding.jit_over(mesh, damsm.embed)
     samples = min(settings.retrieval_samples, data.count("val", "captions"))
 
     def keep_if_best(step: int, state: PretrainState) -> None:
         params = state.text_encoder.params, state.image_encoder.params
-        batches = pipeline.batches("val", stop=math.ceil(samples / settings.batch_size))
-        retrieval = held_out_retrieval((embed(params, frozen, sharding.put_batch(mesh, b)) for b in batches), samples)
+        batches = inputs.held_out(math.ceil(samples / settings.batch_size))
+        retrieval = held_out_retrieval((embed(params, fixed, sharding.put_batch(mesh, b)) for b in batches), samples)
         summaries.scalars(step, {"retrieval": retrieval})
-        weights = sharding.fetch(mesh, params)
-        hosts.on_lead(lambda: _keep_if_best(folder, weights, step, retrieval))
+        learnt = sharding.fetch(mesh, params)
+        hosts.on_lead(lambda: _keep_if_best(folder, inputs.to_store(*learnt), step, retrieval))
 
     with workdirs.claim(
         folder,
@@ -60,16 +64,24 @@ def pretrain(
         fingerprints={"data": data.fingerprint, "init-from": parent.fingerprint() if parent else None},
         furnish=lambda draft: folders.write_text_tools(draft, folders.read_tagger(data_folder), vocabulary),
         ancestors=[*parent.ancestors, parent.fingerprint()] if parent else [],
+        towers=towers.hashes,
     ) as workdir:
-        summaries = Summaries(folder)
+        reached = hosts.on_lead(lambda: max(checkpoints.steps(folder), default=0))
+        if reached >= settings.steps:  # Before the features are computed for nothing.
+            hosts.say(f"pretrain: found the checkpoint of step {reached:,}.")
+            return
+        rows = sharding.local_rows(mesh, settings.batch_size)
+        pipeline = Pipeline(data, vocabulary, config, settings.batch_size, settings.max_words, rows)
+        inputs = Inputs.prepare(networks, towers, parent, mesh, pipeline)
+        fixed, summaries = sharding.put(inputs.fixed, sharding.replicated(mesh)), Summaries(folder)
         job = loop.Job(
             name="pretrain",
             initial_state=damsm.initial_state,
             warm_start=functools.partial(finetune.start_encoders, parent) if parent else None,
             shard_state=config.memory.shard_state,
             step=damsm.step,
-            frozen=frozen,
-            batches=functools.partial(pipeline.batches, "train"),
+            frozen=fixed,
+            batches=inputs.training,
             log=summaries.scalars,
             review=keep_if_best,
         )
@@ -89,4 +101,5 @@ def _keep_if_best(folder: epath.Path, weights: tuple[Params, Params], step: int,
     improved = best is None or retrieval >= best
     if improved:
         encoders.write_weights(folder, *weights, step, retrieval)
-    tqdm.write(f"pretrain: held-out retrieval at step {step:,} is {retrieval:.1%}{', the best so far' * improved}.")
+    verdict = ", the best so far" if improved else ""
+    tqdm.write(f"pretrain: held-out retrieval at step {step:,} is {retrieval:.1%}{verdict}.")

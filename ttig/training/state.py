@@ -1,7 +1,7 @@
 """What changes during training, what does not, and how both begin."""
 
 import enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -34,7 +34,7 @@ class Learner(NamedTuple):
 class PretrainState(NamedTuple):
     step: Int[Array, ""]
     text_encoder: Learner
-    image_encoder: Learner  # Without its backbone, if that is Inception.
+    image_encoder: Learner  # Without its backbone, if that is frozen.
 
 
 class GanState(NamedTuple):
@@ -56,8 +56,8 @@ class Frozen(NamedTuple):
         uses_vgg = config.loss.perceptual and config.perceptual_network == "vgg"
         return cls(
             text_encoder=encoders.text_encoder,
-            image_encoder=encoders.image_encoder | pretrained.frozen_backbone(config),
-            vgg=pretrained.vgg(pretrained.read(config.pretrained.vgg, "vgg")) if uses_vgg else {},
+            image_encoder=encoders.image_encoder | pretrained.frozen_backbone(config, encoders.towers),
+            vgg=pretrained.load(config.pretrained.vgg, "vgg") if uses_vgg else {},
         )
 
 
@@ -77,13 +77,9 @@ def random_key(config: Config, stream: Stream, step: int | Int[Array, ""] = 0) -
     return jax.random.fold_in(jax.random.fold_in(jax.random.key(config.seed), int(stream)), step)
 
 
-def adam(config: Config, learning_rate: optax.ScalarOrSchedule) -> optax.GradientTransformation:
-    def update(*args: Any) -> Any:
-        # If XLA sees that β₁ = 1 − β₁, it factors the first moment, and then holds it and the gradients twice.
-        beta1 = jax.lax.optimization_barrier(jnp.float32(config.adam.beta1))
-        return optax.adam(learning_rate, beta1, config.adam.beta2).update(*args)
-
-    return optax.GradientTransformation(optax.adam(learning_rate).init, update)
+def cooled(step: Scalar, phase: Config) -> Scalar | float:
+    """The share of the learning rates that is left at this step. `phase` is `config.pretrain` or `config.train`."""
+    return jnp.minimum(1.0, (phase.steps - step) / (phase.cooldown * phase.steps)) if phase.cooldown else 1.0
 
 
 def placeholder_batch(config: Config) -> Batch:

@@ -13,8 +13,10 @@ from ttig import ops, sharding
 from ttig.build import Networks
 from ttig.config import Config
 from ttig.structs import Batch, Generated, Noise, Params, Scalar, Text
-from ttig.training.objective import FEATURE_HEADS, Fakes, Objective, Terms
-from ttig.training.state import Frozen, GanState, Learner, Stream, adam, placeholder_batch, random_key
+from ttig.training import optimizers
+from ttig.training.head_objective import FEATURE_HEADS
+from ttig.training.objective import Fakes, Objective, Terms
+from ttig.training.state import Frozen, GanState, Learner, Stream, cooled, placeholder_batch, random_key
 
 
 class Gan:
@@ -22,8 +24,8 @@ class Gan:
         self.config = config
         self.networks = networks
         self.objective = Objective(config, networks)
-        self.generator_optimizer = adam(config, config.train.generator_learning_rate)
-        self.discriminator_optimizer = adam(config, config.train.discriminator_learning_rate)
+        self.generator_optimizer = optimizers.for_gan(config, config.train.generator_learning_rate)
+        self.discriminator_optimizer = optimizers.for_gan(config, config.train.discriminator_learning_rate)
 
     def initial_state(self) -> GanState:
         key = random_key(self.config, Stream.WEIGHTS)
@@ -37,9 +39,11 @@ class Gan:
             for stage_key, (stage, module) in zip(keys, self.networks.discriminators.items(), strict=True)
         }
         if heads := self.networks.feature_heads:
-            features, _ = self.networks.image_encoder.init_with_output(key, ops.from_pixels(batch.image))
-            inputs = features.pyramid, ops.objects_of(batch.segmentation), text.sentence
-            discriminators[FEATURE_HEADS] = heads.init(key, *inputs)["params"]
+            images, objects = ops.images_and_objects(batch)
+            features, _ = self.networks.image_encoder.init_with_output(key, images, objects)
+            condition = jnp.pad(text.sentence, ((0, 0), (0, self.config.image_encoder.variation_width)))
+            one_view = jax.tree.map(lambda x: x[:, None], (features.pyramid, objects, condition))
+            discriminators[FEATURE_HEADS] = heads.init(key, *one_view)["params"]
         batch_stats = jax.tree.map(jnp.zeros_like, generator.get("batch_stats", {}))
         return self.start_from(generator["params"], batch_stats, discriminators)
 
@@ -52,24 +56,30 @@ class Gan:
         )
 
     def step(self, state: GanState, frozen: Frozen, batch: Batch) -> tuple[GanState, Terms]:
-        """Updates the discriminators, then the generator against the updated ones. The generator runs once."""
+        return self.advance(state, frozen, batch, cooled(state.step, self.config.train))
+
+    def advance(self, state: GanState, frozen: Frozen, batch: Batch, pace: Scalar | float) -> tuple[GanState, Terms]:
+        """Updates the discriminators, then the generator against the updated ones, at a `pace` times their rates.
+
+        The generator runs once.
+        """
         text, noise = self._inputs(frozen, batch, random_key(self.config, Stream.NOISE, state.step))
-        targets = self.objective.targets(batch, text, random_key(self.config, Stream.CROPS, state.step))
+        targets = self.objective.targets(batch, frozen, text, noise, random_key(self.config, Stream.CROPS, state.step))
 
         def generate(params: Params) -> Generated:
-            return self.networks.generator.bind({"params": params})(batch.segmentation, text, noise)
+            return self.networks.generator.bind({"params": params})(batch.segmentation, text, targets.noise)
 
         def make_fakes(params: Params) -> Fakes:
-            return self.objective.fakes(self.objective.rematerialised(generate)(params), frozen)
+            return self.objective.fakes(self.objective.rematerialised(generate)(params), frozen, targets)
 
         def discriminator_loss(params: Params) -> tuple[Scalar, Terms]:
-            return self._report("discriminator", self.objective.discriminator_terms(params, fakes, frozen, targets))
+            return self._report("discriminator", self.objective.discriminator_terms(params, fakes, targets))
 
         def generator_loss(outputs: Fakes) -> tuple[Scalar, Terms]:
             terms = self.objective.generator_terms(outputs, whole(discriminators.params), frozen, targets)
             return self._report("generator", terms)
 
-        whole, pace = sharding.gathered, self._pace(state.step)
+        whole = sharding.gathered
         fakes, pull_back = jax.vjp(make_fakes, whole(state.generator.params))
         grads, discriminator_terms = jax.grad(discriminator_loss, has_aux=True)(whole(state.discriminators.params))
         discriminators = state.discriminators.update(grads, self.discriminator_optimizer, pace)
@@ -107,11 +117,6 @@ class Gan:
         inputs = self._inputs(frozen, batch, random_key(self.config, Stream.PREVIEW))
         generated = self.networks.generator.bind(ema)(batch.segmentation, *inputs)
         return [ops.to_pixels(images) for images in generated.images]
-
-    def _pace(self, step: Scalar) -> Scalar | float:
-        """The share of the learning rates that is left at this step."""
-        steps, cooldown = self.config.train.steps, self.config.train.cooldown
-        return jnp.minimum(1.0, (steps - step) / (cooldown * steps)) if cooldown else 1.0
 
     def _inputs(self, frozen: Frozen, batch: Batch, key: PRNGKeyArray) -> tuple[Text, Noise]:
         text = self.networks.text_encoder.bind({"params": frozen.text_encoder})(batch.word_ids)

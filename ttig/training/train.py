@@ -34,16 +34,16 @@ def train(
     init_from: epath.Path | None = None,
     profile: bool = False,
 ) -> None:
-    """Runs or resumes training in `folder`. `init_from` names a run to fine-tune."""
+    """Runs or resumes training in `folder`. `init_from` names a run or a model to fine-tune."""
     settings, mesh = config.train, sharding.make_mesh()
     sharding.check_batch_size("train.batch_size", settings.batch_size, mesh.size)
     data, encoders = Prepared.open(data_folder), runs.load_encoders(encoders_folder, config)
     _require_vocabulary(data, encoders, encoders_folder)
     classes = list(data.classes) if config.generator.class_labels else []
     if init_from:
-        finetune.check_parent_run(init_from, folder, config, encoders)
+        finetune.check_parent(init_from, folder, config, encoders)
     frozen = sharding.put(Frozen.load(config, encoders), sharding.replicated(mesh))
-    gan = Gan(config, build.networks(config, encoders.vocabulary.size, len(classes)))
+    gan = Gan(config, build.networks(config, encoders.vocabulary.size, len(classes), training=True))
     rows = sharding.local_rows(mesh, settings.batch_size)
     pipeline = Pipeline(data, encoders.vocabulary, config, settings.batch_size, settings.max_words, rows)
 

@@ -6,15 +6,19 @@ from collections.abc import Callable
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax import traverse_util
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from ttig.models.layers import Conv, max_pool
-from ttig.structs import Maps
+from ttig.models import towers
+from ttig.models.layers import Conv
+from ttig.models.pooling import max_pool
+from ttig.structs import Maps, Params
 
 _Pool = Callable[..., Array]
 
 _ROW7, _COLUMN7, _ROW3, _COLUMN3 = (1, 7), (7, 1), (1, 3), (3, 1)
+_EPSILON = 1e-3
 
 
 def _unit(x: Array, name: str, features: int, size: tuple[int, int] = (1, 1), padded: bool = True) -> Array:
@@ -141,3 +145,12 @@ class Inception(nn.Module):
         x = _BlockE(pool, name="Mixed_7b")(x)
         x = _BlockE(nn.max_pool if self.of_2015 else pool, name="Mixed_7c")(x)
         return Maps(grid, x.astype(jnp.float32).mean(axis=(1, 2)), (fine, middle, grid, x))
+
+
+def convert(tensors: towers.Tensors) -> Params:
+    layers = [name.removesuffix(".conv.weight") for name in tensors if name.endswith(".conv.weight")]
+    params = {layer: towers.conv_and_norm(tensors, f"{layer}.conv", f"{layer}.bn", _EPSILON) for layer in layers}
+    return traverse_util.unflatten_dict(params, sep=".")
+
+
+WEIGHTS = towers.Weights(("Conv2d_", "Mixed_", "fc."), "Mixed_7c.branch_pool.conv.weight", convert)

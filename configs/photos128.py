@@ -1,0 +1,17 @@
+"""`photos64` at 128 px, wider and for longer.
+
+    ttig fit --config photos128 --source photos/manifest.csv --workdir WORK
+
+It takes hours on a CPU. Its number of steps is a guess, as no run of it has finished.
+"""
+
+from ttig.config import Config, load
+
+
+def get_config() -> Config:
+    config = load("photos64")
+    config.image_encoder.input_size = 128
+    config.generator.update(image_size=128, width=48)
+    config.discriminator.feature_head_width = 64
+    config.train.update(steps=20_000, checkpoint_every=500)
+    return config

@@ -1,0 +1,11 @@
+"""The variation loss: the generated image should differ from others of its caption as its photo does."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from ttig.structs import Scalar
+
+
+def loss(real: Float[Array, "B K"], fake: Float[Array, "B K"]) -> Scalar:
+    """The mean squared difference of the two images' variations, which `models/variation.py` describes."""
+    return jnp.square(fake - real).mean()
