@@ -21,6 +21,7 @@ from ttig.training.state import Frozen
 
 ROOT = Path(__file__).parents[1]
 TINY = {
+    "precision": "float32",  # So that results compare closely, whatever the CPU.
     "generator.image_size": 16,
     "generator.stages": 2,
     "generator.width": 4,
@@ -40,6 +41,7 @@ TINY = {
     "evaluate.segmenter_steps": 20,
 }
 TINY_PHOTOS = {
+    "precision": "float32",
     "generator.image_size": 16,
     "generator.width": 1,
     "generator.residual_blocks": 1,

@@ -4,10 +4,13 @@ import json
 
 import numpy as np
 import pytest
+from etils import epath
 from PIL import Image
 
 import ttig
 from tests.support import ttig_command
+from ttig import files
+from ttig.inference import Model
 
 MASKS = {"a.png": np.tri(20, dtype=bool), "masks/b.png": np.eye(9, 30, dtype=bool)}
 
@@ -80,3 +83,25 @@ def test_a_file_is_replaced_only_if_asked_and_an_input_never(sample, tmp_path):
     (tmp_path / "link").symlink_to("in")
     assert "one of the inputs" in sample("mask,caption,out\na.png,ball,a", "--overwrite", out="link", status=1)
     np.testing.assert_array_equal(Image.open("in/a.png"), MASKS["a.png"])
+
+
+def test_an_interrupted_overwrite_leaves_no_index_of_the_old_pictures(sample, tmp_path, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    sample("mask,caption\na.png,a red ball")
+    monkeypatch.setattr(Model, "generate", interrupt)
+    sample("mask,caption\na.png,a blue ball", "--overwrite", status=130)
+    assert [file.name for file in (tmp_path / "out").iterdir()] == ["00001.png"]
+
+
+def test_two_commands_cannot_write_into_one_folder(sample, tmp_path):
+    (tmp_path / "out").mkdir()
+    with files.alone_in(epath.Path(tmp_path / "out")):
+        assert "Another command" in sample("mask,caption\na.png,a red ball", "--overwrite", status=1)
+    assert not list((tmp_path / "out").iterdir())
+
+
+def test_a_name_of_dots_is_refused_before_anything_is_written(sample, tmp_path):
+    assert "line 3: out is '..'" in sample("mask,caption,out\na.png,a ball,fine\na.png,a ball,..", status=1)
+    assert not (tmp_path / "out").exists()

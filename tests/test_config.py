@@ -48,6 +48,10 @@ def test_overrides_take_ml_collections_forms():
         ("--config.generator.image_size=48", "a power of two"),
         ("--config.generator.stages=5", "at least 128 for 5 stages"),
         ("--config.discriminator.norm=layer", "one of batch, none"),
+        ("--config.pretrain.decay_per_epoch=98", "at most 1"),
+        ("--config.evaluate.samples=1", "at least 10"),
+        ("--config.data.zoom=304", "from 1 to 4"),
+        ("--config.train.generator_learning_rate=2e4", "below 1"),
         ("--steps=3", "steps"),
         ("stray", "Unexpected argument 'stray'"),
     ],
@@ -74,6 +78,23 @@ def test_a_users_file_loads_and_its_typos_are_named(tmp_path):
         config.load(str(file))
     with pytest.raises(UserError, match=r"no config 'tyo'.*coco_small, .*toy"):
         config.load("tyo")
+
+
+def test_a_file_is_found_at_home_or_with_a_colon_and_keeps_its_own_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    text = (
+        "from ttig import config\ndef get_config(name=''):\n    c = config.load('toy')\n    c.name = name or c.name\n"
+    )
+    (tmp_path / "12:30.py").write_text(text + "    return c")
+    assert [config.load(name).name for name in ("~/12:30.py", "~/12:30.py:noon")] == ["12:30", "noon"]
+    (tmp_path / "12:30.py").write_text(text)
+    with pytest.raises(UserError, match="must define get_config"):
+        config.load("~/12:30.py")
+
+
+def test_some_loss_must_train_the_generator():
+    with pytest.raises(UserError, match="no other loss"):
+        config.load("toy", [f"--config.loss.{name}=0" for name in config.defaults().loss if name != "kl"])
 
 
 def test_a_batch_must_split_over_the_devices():

@@ -3,7 +3,7 @@ import os
 import jax
 import pytest
 
-from ttig import cores, memory
+from ttig import build, config, cores, memory
 
 
 @pytest.mark.parametrize(
@@ -27,3 +27,18 @@ def test_the_number_of_devices(monkeypatch, most, cpus, batch_sizes, chosen, plu
         patch.setattr(jax.config, "update", lambda _, count: counts.append(count))
         cores.split(most, *batch_sizes)
     assert counts == expected
+
+
+@pytest.mark.parametrize(
+    ("setting", "capable", "training", "expected"),
+    [
+        ("auto", True, True, "bfloat16"),
+        ("auto", True, False, "float32"),
+        ("auto", False, True, "float32"),
+        ("float32", True, True, "float32"),
+    ],
+)
+def test_a_cpu_trains_in_bfloat16_if_it_can(monkeypatch, setting, capable, training, expected):
+    monkeypatch.setattr(cores, "have_bfloat16", lambda: capable)
+    settings = config.load("toy", [f"--config.precision={setting}"])
+    assert build.networks(settings, 9, training=training).generator.dtype == expected

@@ -92,3 +92,38 @@ def test_sampling_imports_nothing_that_it_does_not_need(trained, model, tmp_path
     )
     assert not {"tensorflow", "tensorflow_datasets", "clu", "huggingface_hub", "gradio"} & set(done.stdout.split())
     np.testing.assert_array_equal(Image.open(tmp_path / "out.png"), model.generate(MASK, CAPTION))
+
+
+def test_a_caption_needs_a_known_noun_or_adjective(model):
+    for caption in ("a green car on the road", "on"):
+        with pytest.raises(ttig.UserError, match="no noun or adjective"):
+            model.generate(MASK, caption)
+
+
+@pytest.mark.parametrize("caption", ["a red-striped ball", "red❤️ striped ball🎈", "red_striped—ball"])
+def test_known_words_survive_whatever_is_attached_to_them(model, caption):
+    assert model.words_of(caption) == ["red", "striped", "ball"]
+
+
+def test_channels_first_are_not_taken_for_a_batch(model):
+    with pytest.raises(ttig.UserError, match="channels first"):
+        model.generate(np.stack([MASK] * 3), CAPTION)
+    assert len(model.generate(np.stack([MASK] * 3), CAPTION, seed=[1, 2, 3])) == 3
+
+
+def test_odd_arguments_get_a_user_error(model):
+    with pytest.raises(ttig.UserError, match="None is neither"):
+        ttig.load(None)
+    for mask in ([[0, 1], [1]], [[[0, 1], [1]]], Image.new("L", (0, 0)), None):
+        with pytest.raises(ttig.UserError, match="mask"):
+            model.generate(mask, CAPTION)
+
+
+def test_a_region_on_paper_is_asked_about_unless_it_is_the_masks_negative(model):
+    def edit(region, **options):
+        return model.edit(MASK, CAPTION, "a blue ball at night", region=region, **options)
+
+    np.testing.assert_array_equal(edit(Image.fromarray(~MASK)), edit(~MASK))
+    with pytest.raises(ttig.UserError, match="--region-background white"):
+        edit(Image.fromarray(~MASK.T))
+    np.testing.assert_array_equal(edit(Image.fromarray(~MASK.T), region_background="white"), edit(MASK.T))

@@ -5,10 +5,10 @@ import zlib
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from ttig import masks
 from ttig.errors import UserError
@@ -146,6 +146,105 @@ def test_an_ambiguous_mask_names_the_option_that_settles_it(mask, background):
     np.testing.assert_array_equal(masks.read(mask, background), OBJECTS)
 
 
+def saved(picture, file_format, **options):
+    buffer = io.BytesIO()
+    picture.save(buffer, file_format, **options)
+    return Image.open(buffer)
+
+
+def with_a_clear_row(picture):
+    picture = picture.convert("RGBA")
+    picture.paste((0, 0, 0, 0), (0, 0, picture.width, 1))
+    return picture
+
+
+SPELLINGS = {
+    **{mode: lambda grey, mode=mode: Image.fromarray(grey).convert(mode) for mode in ("1", "L", "P", "LA", "RGB")},
+    **{mode: lambda grey, mode=mode: Image.fromarray(grey).convert(mode) for mode in ("RGBA", "CMYK", "I", "F")},
+    **{kind: lambda grey, kind=kind: saved(Image.fromarray(grey), kind) for kind in ("GIF", "WEBP", "JPEG", "BMP")},
+    "12-bit": lambda grey: Image.fromarray((grey > 0) * np.uint16(4095)),
+    "16-bit": lambda grey: Image.fromarray(grey * np.uint16(257)),
+    "32-bit": lambda grey: saved(Image.fromarray((grey > 0) * np.int32(2**31 - 1)), "TIFF"),
+    "float": lambda grey: saved(Image.fromarray(np.float32(grey / 255)), "TIFF"),
+    "array": lambda grey: grey,
+    "scan": lambda grey: Image.fromarray(np.uint8(grey * 0.7 + 35 + NOISE[..., 0] // 16)),
+    "clear row": lambda grey: with_a_clear_row(Image.fromarray(grey)),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@settings(max_examples=12)
+@given(st.integers(1, 30), st.integers(0, 50), st.integers(8, 40), st.integers(8, 45), st.booleans())
+def test_a_drawing_in_any_spelling_is_its_mask_or_a_question(spelling, top, left, height, width, on_white):
+    objects = np.zeros_like(OBJECTS)
+    objects[top : top + height, left : left + width] = True
+    mask = SPELLINGS[spelling](np.uint8(255) * (objects != on_white))
+    np.testing.assert_array_equal(masks.read(mask, "White" if on_white else "black"), objects)
+    if on_white or spelling == "clear row":
+        with pytest.raises(UserError, match=r"ambiguous.*--background"):
+            masks.read(mask)
+    elif spelling not in ("scan", "WEBP"):
+        np.testing.assert_array_equal(masks.read(mask), objects)
+
+
+@pytest.mark.parametrize(
+    ("mask", "background"),
+    [
+        (saved(Image.fromarray(~GREY), "GIF"), "128-255"),
+        (saved(Image.fromarray(~GREY), "WEBP"), "128-255"),
+        (Image.fromarray(255 - softened(1)), "white"),
+        (painted([255, 255, 0], 255), "white"),
+        (Image.fromarray(np.uint8([[255] * 3, [0] * 3, [255, 200, 200]])[TWO_IDS]), "white"),
+        (saved(Image.fromarray(np.uint8([[255] * 3, [0] * 3, [150] * 3])[TWO_IDS]), "JPEG", quality=95), "white"),
+        (with_a_clear_row(painted([255, 0, 0], 0)), "black"),
+        (np.where(OBJECTS, 1, 255), [0, 255]),
+        (TWO_IDS, "black"),
+        (TWO_IDS, 0),
+        (~OBJECTS, "white"),
+        (PICTURES["black on transparency"], "black"),
+        (PICTURES["cut-out photo"], "transparent"),
+    ],
+)
+def test_a_named_background(mask, background):
+    np.testing.assert_array_equal(masks.read(mask, background), OBJECTS)
+
+
+@pytest.mark.parametrize(
+    ("mask", "background", "message"),
+    [
+        (with_a_clear_row(painted([255, 0, 0], 0)), None, "may not be a cut-out"),
+        (ImageOps.expand(painted([255, 0, 0, 255], [255] * 4), 20), None, "may not be a cut-out"),
+        (np.where(OBJECTS, 1, 255), None, "ambiguous"),
+        (Image.fromarray(np.where(OBJECTS, 1, -1).astype(np.int32)), None, "from -1 to 1"),
+        (~GREY * np.uint16(257), "128-255", "white or black"),
+        (GREY, "transparent", "no transparency"),
+        (GREY, "white,0", "alone"),
+        ([[0, 1], [1]], None, "differ in length"),
+        (Image.new("L", (0, 0)), None, "no pixels"),
+        ("nul\0.png", None, "cannot be read"),
+    ],
+)
+def test_a_refusal_names_its_cause(mask, background, message):
+    with pytest.raises(UserError, match=message):
+        masks.read(mask, background)
+
+
+def test_probabilities_are_cut_at_a_half():
+    noise = np.random.default_rng(0).normal(0, 0.06, OBJECTS.shape)
+    np.testing.assert_array_equal(masks.read(np.where(OBJECTS, 0.9, 0.1) + noise), OBJECTS)
+    np.testing.assert_array_equal(masks.read(np.where(OBJECTS, 0.1, 0.9) + noise), ~OBJECTS)
+    assert not masks.read(OBJECTS * 0.01).any()
+
+
+def test_a_numpy_file_in_the_home_folder_is_read_and_never_unpickled(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    np.save(tmp_path / "mask.npy", OBJECTS)
+    np.testing.assert_array_equal(masks.read("~/mask.npy"), OBJECTS)
+    np.save(tmp_path / "mask.npy", OBJECTS.astype(object))
+    with pytest.raises(UserError, match="not a whole array of numbers"):
+        masks.read("~/mask.npy")
+
+
 def test_real_label_maps_and_photos(real_data):
     maps = real_data / "label_maps"
     ids = np.asarray(Image.open(maps / "voc_palette.png"))
@@ -163,6 +262,14 @@ def test_class_ids():
     for mask, message in [(GREY, "which class"), (OBJECTS, "which class"), (TWO_IDS * 2, "id 4"), (NOISE, "colours")]:
         with pytest.raises(UserError, match=message):
             masks.read(mask, classes=3)
+
+
+def test_class_ids_with_a_named_background():
+    np.testing.assert_array_equal(masks.read(np.where(OBJECTS, TWO_IDS, 255), "white", classes=3), TWO_IDS)
+    np.testing.assert_array_equal(masks.read(TWO_IDS, "black", classes=3), TWO_IDS)
+    assert not masks.read(0 * TWO_IDS, "255", classes=3).any()
+    with pytest.raises(UserError, match="which class"):
+        masks.read(~GREY, "white", classes=3)
 
 
 def test_fitting_keeps_the_whole_mask_and_its_shape():
@@ -188,7 +295,8 @@ def test_a_huge_file_is_refused_from_its_header(tmp_path):
     st.sampled_from([1, 255]),
 )
 def test_any_binary_array_reads_as_itself(objects, dtype, white):
-    np.testing.assert_array_equal(masks.read(objects.astype(dtype) * white), objects)
+    background = None if white == 1 else "black"
+    np.testing.assert_array_equal(masks.read(objects.astype(dtype) * white, background), objects)
 
 
 @given(

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import json
 import math
-import os
 import re
 import zlib
 from collections.abc import Callable, Sequence
@@ -14,11 +13,11 @@ import numpy as np
 from etils import epath
 from tqdm.auto import tqdm
 
-from ttig import images, sheets
+from ttig import files, images, sheets
 from ttig.data import manifest
 from ttig.errors import UserError
 from ttig.inference import Model, checked_seed, checked_truncation
-from ttig.storage import buckets, folders
+from ttig.masks import backgrounds
 
 COLUMNS = manifest.Columns(required=("mask", "caption"), optional=("seed", "out"), numeric=("seed", "out"))
 INDEX = "samples.jsonl"
@@ -51,11 +50,23 @@ def sample(model: Model, source: epath.Path, out: epath.Path, options: Options) 
     """Returns how many pictures it wrote."""
     checked_seed(options.seed)
     checked_truncation(options.truncation)
-    model.read_mask(np.zeros((1, 1)), options.background)  # A misspelt option is one fault, not one for each row.
+    if options.background is not None:
+        backgrounds.parse(options.background)  # A misspelt option is one fault, not one for each row.
     if options.sheet:
-        images.format_of(options.sheet)
+        images.require_format(options.sheet)
     orders = _read(model, source, options)
+    if out.exists() and not out.is_dir():
+        raise UserError(f"{out} is a file. With --manifest, --out names a folder.")
     _require_free(orders, source, out, options)
+    out.mkdir(parents=True, exist_ok=True)
+    with files.alone_in(out):
+        _require_free(orders, source, out, options)  # Another command may have finished just now.
+        (out / INDEX).unlink(missing_ok=True)  # It would describe pictures that have been replaced.
+        _paint(model, orders, out, options)
+    return len(orders)
+
+
+def _paint(model: Model, orders: Sequence[_Order], out: epath.Path, options: Options) -> None:
     cells: list[sheets.Cell] = []
     with tqdm(desc="sample", total=len(orders), unit=" images", disable=None) as bar:
         for start in range(0, len(orders), _BATCH_SIZE):
@@ -68,12 +79,11 @@ def sample(model: Model, source: epath.Path, out: epath.Path, options: Options) 
                 if options.sheet and len(cells) < 2 * MAX_SHEET_ROWS:
                     cells += [sheets.Cell(mask, order.out), sheets.Cell(picture, order.caption)]
             bar.update(len(batch))
-    folders.write_bytes(out / INDEX, "".join(_index_line(model, order) for order in orders).encode())
+    files.write(out / INDEX, "".join(_index_line(model, order) for order in orders).encode())
     if options.sheet:
         across = 2 * min(_PAIRS_ACROSS, len(orders))
         rows = [cells[row * across : (row + 1) * across] for row in range(math.ceil(len(cells) / across))]
         images.write(options.sheet, sheets.draw(["mask", "result"] * (across // 2), rows))
-    return len(orders)
 
 
 def _read(model: Model, source: epath.Path, options: Options) -> list[_Order]:
@@ -103,8 +113,8 @@ def _order(
         if not (whole := re.fullmatch(r"([0-9]{1,10})(\.0+)?", written_seed)):
             raise UserError(f"the seed {written_seed!r} is not a whole number from 0 to {2**32 - 1}.")
         seed = int(checked_seed(int(whole[1])))
-    if re.search(r"[/\\]", out) or not out.isprintable() or len(out.encode()) > 200:
-        raise UserError(f"out is {out!r}. Write a short file name, without a folder.")
+    if re.search(r"^\.|[/\\]", out) or not out.isprintable() or len(out.encode()) > 200:
+        raise UserError(f"out is {out!r}. Write a short file name, without a folder or a leading dot.")
     out = out or f"{number:05d}"
     out += "" if out.lower().endswith((".png", ".jpg", ".jpeg")) else ".png"
     path = folder / manifest.tidy_path(mask)
@@ -112,30 +122,18 @@ def _order(
 
 
 def _require_free(orders: Sequence[_Order], source: epath.Path, out: epath.Path, options: Options) -> None:
-    if out.exists() and not out.is_dir():
-        raise UserError(f"{out} is a file. With --manifest, --out names a folder.")
     targets = [out / name for name in (*(order.out for order in orders), INDEX)]
     if options.sheet:
-        if buckets.absolute(options.sheet) in {buckets.absolute(out) / target.name for target in targets}:
+        if files.absolute(options.sheet) in {files.absolute(out) / target.name for target in targets}:
             raise UserError(f"--sheet {options.sheet} is also the name of a sample. Name another file.")
         targets.append(options.sheet)
-    if not (taken := [target for target in targets if target.exists()]):
-        return
-    inputs = set(map(_identity, {source, *(order.mask for order in orders)}))
-    if clashes := [target for target in taken if _identity(target) in inputs]:
-        raise UserError(f"{clashes[0]} is one of the inputs, so it will not be replaced. Name another --out.")
-    if not options.overwrite:
+    files.require_not_inputs(targets, {source, *(order.mask for order in orders)})
+    if in_the_way := [target for target in targets if target.is_dir()]:
+        raise UserError(f"{in_the_way[0]} is a folder, so it cannot be replaced. Move it, or name another.")
+    if not options.overwrite and (taken := [target for target in targets if target.exists()]):
         raise UserError(
             f"{taken[0]} already exists ({len(taken):,} of the files do). Name another folder, or add --overwrite."
         )
-
-
-def _identity(path: epath.Path) -> object:
-    """Equal for two names of one file: through a link, or in another letter case."""
-    if buckets.is_remote(path):
-        return path
-    status = os.stat(path)
-    return status.st_dev, status.st_ino
 
 
 def _index_line(model: Model, order: _Order) -> str:

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import os
 import runpy
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,6 +19,8 @@ type Config = ConfigDict
 ENCODER_SECTIONS = ("text", "image_encoder")
 GAN_SECTIONS = ("generator", "discriminator")
 
+SCORE_GROUPS = 10  # Of IS and R-precision, each of which is a mean and a deviation over them.
+
 _COCO_TRAIN_IMAGES = 82_783
 _FROZEN_BACKBONES = {
     "inception": "timm/inception_v3.tv_in1k",
@@ -31,7 +34,7 @@ def defaults() -> Config:
     """The settings of the `coco` recipe. Keys are locked, so a misspelt one raises."""
     return ConfigDict(
         {
-            "name": "",  # Labels the run in comparisons. `load` sets it to the config's name.
+            "name": "",  # Labels the run in comparisons. If a config sets none, it is its file's name.
             "seed": 0,
             "precision": "auto",  # Of the convolutions: bfloat16 on accelerators, and to train on a CPU that has it.
             # Both save memory on each device, at some cost in time. Neither changes the result.
@@ -133,7 +136,9 @@ def defaults() -> Config:
                 "log_every": 100,
                 "checkpoint_every": 2_000,
                 "keep_checkpoints": 3,  # The latest ones.
-                "keep_every": 0,  # Also keeps each checkpoint whose step is a multiple of this, unless it is 0.
+                "keep_series": 8,  # So many earlier ones also stay, spread over the whole run,
+                "series_gb": 20.0,  # or as many as fit in this.
+                "keep_every": 0,  # Each multiple of this is a milestone, which is saved and stays. With 0, none is.
             },
             "evaluate": {
                 "samples": 30_000,  # Or as many as there are held-out captions, if that is fewer.
@@ -171,18 +176,21 @@ def load(name_or_file: str, overrides: Sequence[str] = ()) -> Config:
 
     As in ml_collections, whatever follows a colon is passed to the file's `get_config`.
     """
-    name, *argument = name_or_file.split(":", 1)
-    path = presets().get(name, Path(name))
-    if not path.is_file():
-        raise UserError(f"There is no config {name_or_file!r}. Name a file or one of: {', '.join(presets())}.")
+    path, argument = _locate(name_or_file)
     try:
-        config = from_dict(runpy.run_path(str(path))["get_config"](*argument).to_dict())
+        get_config = runpy.run_path(str(path)).get("get_config")
+        made = get_config(*argument) if get_config else None
+        if not isinstance(made, ConfigDict):
+            raise UserError(f"{path} must define get_config(), which returns a config such as ttig.config.defaults().")
+        config = from_dict(made.to_dict())
     except UserError:
         raise
     except Exception as error:  # The file is the user's own code, so any failure is theirs to fix.
         reason = " ".join(str(error).split())
         raise UserError(f"get_config() of {path} failed. {type(error).__name__}: {reason}") from error
-    config.name = ":".join([path.stem, *argument])
+    inherited = config.name.split(":")[0]
+    if not inherited or inherited in presets() or (path.parent / f"{inherited}.py").is_file():
+        config.name = ":".join([path.stem, *argument])
     _override(config, overrides)
     validate(config)
     return config
@@ -219,6 +227,17 @@ def validate(config: Config) -> None:
     for key, holds, rule in _rules(config):
         if not holds:
             raise UserError(f"{key}={config[key]!r} must be {rule}. Set it with --config.{key}=VALUE.")
+
+
+def _locate(name_or_file: str) -> tuple[Path, list[str]]:
+    """The file, and its argument if it has one. A path may hold colons too."""
+    parts = name_or_file.split(":")
+    for count in range(len(parts), 0, -1):
+        name = ":".join(parts[:count])
+        path = presets().get(name, Path(os.path.expanduser(name)))
+        if os.path.isfile(path):
+            return path, [":".join(parts[count:])] if parts[count:] else []
+    raise UserError(f"There is no config {name_or_file!r}. Name a file or one of: {', '.join(presets())}.")
 
 
 def _require_known(key: str) -> None:
@@ -264,8 +283,18 @@ _MAY_BE_ZERO = (
     "discriminator.width",
     "discriminator.feature_head_width",
     "train.keep_every",
+    "train.keep_series",
 )
 _FRACTIONS = ("adam.beta1", "adam.beta2", "pretrain.dropout", "pretrain.cooldown", "train.cooldown", "train.ema_decay")
+
+
+def _teachers(config: Config) -> Iterator[str]:
+    """The losses that judge this config's pictures."""
+    yield from ("perceptual", "chamfer", "colour", "damsm")
+    if config.discriminator.width:
+        yield from ("conditional", "patch", "generator_structure", "word_level")
+    if config.discriminator.feature_head_width:
+        yield "feature_heads"
 
 
 def _rules(config: Config) -> Iterator[tuple[str, bool, str]]:
@@ -275,6 +304,8 @@ def _rules(config: Config) -> Iterator[tuple[str, bool, str]]:
             yield key, value in _CHOICES[key], "one of " + ", ".join(_CHOICES[key])
         elif key in _FRACTIONS:
             yield key, 0 <= value < 1, "at least 0 and below 1"
+        elif key.endswith("learning_rate"):
+            yield key, 0 < value < 1, "above 0 and below 1, such as 2e-4"
         elif key.startswith("loss.") or key in _MAY_BE_ZERO:
             yield key, 0 <= value < 2**31, "at least 0 and below 2**31"
         elif not isinstance(value, bool | str):
@@ -308,7 +339,12 @@ def _rules(config: Config) -> Iterator[tuple[str, bool, str]]:
         discriminator.width or stages == 1,
         "1 with discriminator.width=0, or nothing would train the others",
     )
-    yield "data.zoom", config.data.zoom >= 1, "at least 1"
+    yield "data.zoom", 1 <= config.data.zoom <= 4, "from 1 to 4: it is the photo's short side over the crop's"
+    yield "pretrain.decay_per_epoch", config.pretrain.decay_per_epoch <= 1, "at most 1, such as 0.98"
+    yield "evaluate.samples", config.evaluate.samples >= SCORE_GROUPS, f"at least {SCORE_GROUPS}"
+    opponent = "conditional" if discriminator.width else "feature_heads"
+    is_taught = any(config.loss[name] for name in _teachers(config))
+    yield f"loss.{opponent}", is_taught, "positive, as no other loss trains the generator"
     for phase in ("pretrain", "train"):
         batch_size, group = config[phase].batch_size, config[phase].damsm_group
         yield f"{phase}.batch_size", batch_size >= 2, "at least 2, to have mismatched pairs"

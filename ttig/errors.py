@@ -1,5 +1,7 @@
 """The errors that users see."""
 
+import signal
+
 
 class UserError(ValueError):
     """A mistake that the user can fix. The message names the cause and the fix, and needs no traceback."""
@@ -11,3 +13,8 @@ class Diverged(UserError):
 
 class Preempted(Exception):
     """Training was told to stop, and has saved."""
+
+    def __init__(self, step: int, by: signal.Signals) -> None:
+        cause = "Ctrl-C" if by == signal.SIGINT else by.name
+        super().__init__(f"Stopped by {cause}, after saving step {step:,}. Rerun the command to resume.")
+        self.by = by

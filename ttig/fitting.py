@@ -11,11 +11,11 @@ from etils import epath
 from tqdm.auto import tqdm
 
 from ttig import images
-from ttig.config import Config
-from ttig.data import coco, folder, prepare
+from ttig.config import SCORE_GROUPS, Config
+from ttig.data import folder, prepare
 from ttig.data.schema import Prepared
 from ttig.errors import UserError
-from ttig.evaluation import card, figures, tally
+from ttig.evaluation import card, figures
 from ttig.evaluation.evaluate import Evaluation
 from ttig.inference import Model
 from ttig.storage import exported, folders, pretrained, runs
@@ -25,8 +25,7 @@ from ttig.training.pretrain import pretrain
 from ttig.training.train import train
 
 _SHEET, _MODEL = "samples.png", "model"
-# The manifest comes last, as it marks a model as complete.
-_OUTPUTS = (_SHEET, *(f"{_MODEL}/{name}" for name in (*exported.FILES, exported.CARD, folders.MANIFEST)))
+_OUTPUTS = (_SHEET, *(f"{_MODEL}/{name}" for name in exported.ALL_FILES))
 _STEPS = 5
 
 
@@ -41,12 +40,7 @@ class Photos:
     background: str | None = None
 
     def prepare(self, out: epath.Path) -> dict[str, Any]:
-        if not self.source.is_dir():
-            source = folder.source(self.source, folder.Options(background=self.background, mask_frame=self.mask_frame))
-        elif self.background is not None:
-            raise UserError(f"--background is for the masks of a manifest, and {self.source} is read as a COCO folder.")
-        else:
-            source = coco.source(self.source, coco.Options(mask_frame=self.mask_frame))
+        source = folder.source(self.source, folder.Options(background=self.background, mask_frame=self.mask_frame))
         return prepare.prepare(source, out, self.size, self.skip_faulty)
 
 
@@ -54,10 +48,10 @@ def fit(
     config: Config, photos: Photos, workdir: epath.Path, init_from: epath.Path | None = None, overwrite: bool = False
 ) -> None:
     """Leaves data, encoders, run, model and samples.png in `workdir`. `init_from` names a run or a model."""
-    encoders, run, ledger, announce = workdir / "encoders", workdir / "run", Ledger(workdir), _announcer()
+    encoders, run = workdir / "encoders", workdir / "run"
+    ledger, announce = Ledger(workdir, _OUTPUTS, overwrite), _announcer()
     _check_before_starting(config, photos, workdir, init_from)
-    if not overwrite:
-        ledger.require_own(_OUTPUTS)
+    ledger.require_own()
 
     announce("preparing the photos")
     data = _prepared(photos, workdir / "data")
@@ -68,29 +62,24 @@ def fit(
     announce("training")
     train(config, data, encoders, run, init_from)
     announce("scoring the last step on the val photos")
-    if Prepared.open(data).count("val", "captions") >= tally.GROUPS:
+    if Prepared.open(data).count("val", "captions") >= SCORE_GROUPS:
         Evaluation(run, data).score_if_new()
     else:
-        print(f"fit: there are no scores, as they need {tally.GROUPS} val captions or more.")
+        print(f"fit: there are no scores, as they need {SCORE_GROUPS} val captions or more.")
 
     announce("exporting the last step")
     model = runs.model_at(run)
-    if not overwrite:
-        ledger.require_own(_OUTPUTS)  # Again, as training takes long.
-    with tempfile.TemporaryDirectory() as temporary:
-        draft = epath.Path(temporary)
+    with ledger.replacing() as draft:
         model.save(draft / _MODEL, card.write_up(model, run))
         images.write(draft / _SHEET, figures.seeds_sheet(Prepared.open(data), Model(model)))
-        for name in _OUTPUTS:
-            ledger.write(name, (draft / name).read_bytes())
     print(f"The model is in {workdir / _MODEL}. Open {workdir / _SHEET}.")
 
 
 def _check_before_starting(config: Config, photos: Photos, workdir: epath.Path, init_from: epath.Path | None) -> None:
     """Finds now what would otherwise fail after many minutes."""
     if not photos.source.exists():
-        raise UserError(f"--source {photos.source} does not exist. Name a manifest or a COCO folder.")
-    if init_from:
+        raise UserError(f"--source {photos.source} does not exist. Name a manifest or a folder of photos.")
+    if init_from and not finetune.has_started(workdir / "run"):
         if workdir.resolve() in init_from.resolve().parents:
             raise UserError(f"--init-from {init_from} is inside --workdir, where fit writes. Name a new --workdir.")
         finetune.require_same_networks(init_from, config)

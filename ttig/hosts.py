@@ -1,11 +1,9 @@
 """The processes of one job. Every function here also works when there is only one."""
 
-import contextlib
 import os
 import pickle
-import signal
-import threading
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -78,22 +76,12 @@ def on_lead[Result](function: Callable[[], Result]) -> Result:
     return outcome
 
 
+def is_failed_program(error: BaseException) -> bool:
+    """Whether a compiled program failed, as when another host has died. JAX's quick call path raises ValueError."""
+    has_xlas_status = type(error) is ValueError and re.match(r"[A-Z_]+: ", str(error))
+    return isinstance(error, jax.errors.JaxRuntimeError) or bool(has_xlas_status)
+
+
 def say(line: str) -> None:
     if is_lead():
         print(line, flush=True)
-
-
-@contextlib.contextmanager
-def catching_sigterm() -> Iterator[Callable[[int], bool]]:
-    """Yields a function to call after every step. After any host's SIGTERM, it is true on all at the same step."""
-    if jax.distributed.is_initialized():
-        yield multihost_utils.reached_preemption_sync_point
-    elif threading.current_thread() is not threading.main_thread():  # Only that one may handle signals.
-        yield lambda _: False
-    else:
-        received: list[int] = []
-        previous = signal.signal(signal.SIGTERM, lambda number, _: received.append(number))
-        try:
-            yield lambda _: bool(received)
-        finally:
-            signal.signal(signal.SIGTERM, previous)

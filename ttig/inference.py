@@ -12,14 +12,17 @@ from PIL import Image
 
 from ttig import build, masks
 from ttig.errors import UserError
+from ttig.masks.guessing import Ambiguous
 from ttig.sampler import Sampler, Scene
 from ttig.storage import hub
 from ttig.storage.exported import Exported
 from ttig.storage.word_vectors import WordVectors
-from ttig.text.vocabulary import Reading
+from ttig.text.vocabulary import Fate, Reading
 
 MAX_PARTS = 16
 MAX_FRAMES = 1_000
+
+_SAME_PIXELS = 0.98
 
 
 class Trace(NamedTuple):
@@ -59,7 +62,7 @@ class Model:
         """Which words the model gets, and which are new to it, filtered, unknown or cut off."""
         if not isinstance(caption, str):
             raise UserError(f"A caption is a string, not {type(caption).__name__}.")
-        tagged, takes_new_words = self.tagger.tag(caption), self._word_vectors.takes_new_words
+        tagged, takes_new_words = self.tagger.tag(caption, self.vocabulary), self._word_vectors.takes_new_words
         return self.vocabulary.read(tagged, self.config.train.max_words, self.config.text.pos_filter, takes_new_words)
 
     def words_of(self, caption: str) -> list[str]:
@@ -70,9 +73,20 @@ class Model:
                 f"The caption {caption!r} has no usable word ({reading if reading.words else 'it has no words'}). "
                 "Use nouns, adjectives or verbs from the captions that the model was trained on."
             )
+        if not self._says_what_to_paint(caption, reading):
+            raise UserError(
+                f"The caption {caption!r} has no noun or adjective that the model knows ({reading}). "
+                "Use words from the captions that it was trained on."
+            )
         return reading.used
 
-    def read_mask(self, mask: masks.Mask, background: str | None = None) -> UInt8[np.ndarray, "H W"]:
+    def _says_what_to_paint(self, caption: str, reading: Reading) -> bool:
+        """A verb will do if no word was lost, as the tagger takes a lone "rose" for one."""
+        tags = ("NN", "JJ") if reading.having(Fate.UNKNOWN) else ("NN", "JJ", "VB")
+        parts = self.tagger.parts_of_speech(caption, self.vocabulary)
+        return any(word in reading.used and tag.startswith(tags) for word, tag in parts)
+
+    def read_mask(self, mask: masks.Mask, background: masks.Background | None = None) -> UInt8[np.ndarray, "H W"]:
         """The mask as the model gets it: at the model's size, with 0 for the background."""
         return masks.fit(masks.read(mask, background, len(self.classes)), self.size)
 
@@ -82,7 +96,7 @@ class Model:
         caption: str | Sequence[str],
         seed: int | Sequence[int] = 0,
         *,
-        background: str | None = None,
+        background: masks.Background | None = None,
         truncation: float = 1.0,
     ) -> UInt8[np.ndarray, "*B H W 3"]:
         """Makes an image that follows the mask and the caption.
@@ -94,10 +108,12 @@ class Model:
             mask: A path, a PIL image or an array of any size. Objects are white, or hold their class id.
             caption: What to show.
             seed: From 0 to 2**32 - 1.
-            background: For an ambiguous mask, the values that are background, such as "0,255".
+            background: For an ambiguous mask, "white", "black", or the values that are background, such as "0,255".
             truncation: Scales the noise, from 1 down to 0. Less gives more typical and less varied images.
         """
         given = {"masks": _mask_list(mask), "captions": _list(caption), "seeds": _list(seed)}
+        if getattr(mask, "ndim", 0) == 3 and given["masks"] and not (given["captions"] or given["seeds"]):
+            _require_no_channels(np.shape(given["masks"]))
         lengths = {name: len(items) for name, items in given.items() if items is not None}
         if len(set(lengths.values())) > 1:
             counts = ", ".join(f"{length} {name}" for name, length in lengths.items())
@@ -123,16 +139,18 @@ class Model:
         seed: int = 0,
         *,
         region: masks.Mask | None = None,
-        background: str | None = None,
+        region_background: masks.Background | None = None,
+        background: masks.Background | None = None,
         truncation: float = 1.0,
     ) -> UInt8[np.ndarray, "H W 3"]:
         """The image that `generate` makes for the old caption, except that a region follows the new one.
 
         `region` is a black-and-white mask of the mask's proportions. By default it is the mask's objects.
+        `region_background` is to it what `background` is to the mask.
         Pixels over three rows or columns away from it stay as they were.
         """
         ids = masks.read(mask, background, len(self.classes))
-        chosen = ids if region is None else masks.read(region)
+        chosen = ids if region is None else _read_region(region, region_background, ids)
         segmentation, chosen = self._fit_together([ids, chosen])
         if not chosen.any():
             raise UserError(f"The {'mask' if region is None else 'region'} is empty, so there is nothing to edit.")
@@ -145,7 +163,7 @@ class Model:
         setting: str,
         seed: int = 0,
         *,
-        background: str | None = None,
+        background: masks.Background | None = None,
         truncation: float = 1.0,
     ) -> UInt8[np.ndarray, "H W 3"]:
         """Makes an image in which each part, a mask and its caption, is drawn as its own caption says.
@@ -171,7 +189,7 @@ class Model:
         seed: int | Sequence[int] = 0,
         frames: int = 8,
         *,
-        background: str | None = None,
+        background: masks.Background | None = None,
         truncation: float = 1.0,
     ) -> UInt8[np.ndarray, "frames H W 3"]:
         """Moves evenly between a pair of captions, a pair of seeds, or both. The ends are `generate`'s images."""
@@ -190,7 +208,7 @@ class Model:
         caption: str,
         seed: int = 0,
         *,
-        background: str | None = None,
+        background: masks.Background | None = None,
         truncation: float = 1.0,
         graft: Float[np.ndarray, "_ _ C"] | None = None,
     ) -> Trace:
@@ -221,11 +239,36 @@ def _list(value: Any) -> list[Any] | None:
 def _mask_list(mask: Any) -> list[Any] | None:
     """Likewise for masks. Nested lists of numbers are one mask, and so is [H, W, up to 4 channels]."""
     if isinstance(mask, list | tuple):
-        is_batch = all(isinstance(item, str | os.PathLike | Image.Image) or np.ndim(item) >= 2 for item in mask)
+        is_batch = all(isinstance(item, str | os.PathLike | Image.Image) or _is_table(item) for item in mask)
     else:
         dimensions = getattr(mask, "ndim", 0)
         is_batch = dimensions == 4 or (dimensions == 3 and mask.shape[-1] > 4)
     return list(mask) if is_batch else None
+
+
+def _is_table(item: Any) -> bool:
+    if isinstance(item, list | tuple):
+        return any(isinstance(row, list | tuple) or np.ndim(row) for row in item[:1])
+    return np.ndim(item) >= 2
+
+
+def _require_no_channels(shape: tuple[int, ...]) -> None:
+    if shape[0] in (3, 4):
+        raise UserError(
+            f"A mask of shape {list(shape)} may be one picture with its channels first, or {shape[0]} masks. "
+            "For one, pass mask.transpose(1, 2, 0). For a batch, pass list(mask)."
+        )
+
+
+def _read_region(region: masks.Mask, background: masks.Background | None, ids: np.ndarray) -> np.ndarray:
+    try:
+        return masks.read(region, background)
+    except Ambiguous as error:
+        white = masks.read(region, "black")
+        if white.shape == ids.shape and np.mean(white == (ids == 0)) > _SAME_PIXELS:  # It is the mask's negative.
+            return white
+        message = str(error).replace("--background", "--region-background").replace("background=", "region_background=")
+        raise UserError(message) from None
 
 
 def checked_seed(seed: Any) -> np.uint32:

@@ -11,8 +11,10 @@ from etils import epath
 from PIL import Image
 
 import ttig
-from tests.support import TINY_FLAGS, logged, ttig_command, weights
+from tests.support import FEW_LOSSES, TINY_FLAGS, flags, logged, ttig_command, weights
+from ttig import inference
 from ttig.data import toy
+from ttig.storage import checkpoints
 from ttig.storage.encoders import Encoders
 from ttig.training import pretrain
 
@@ -110,6 +112,75 @@ def test_fine_tuning_on_a_folder_with_new_words_and_class_labels(trained, tmp_pa
     assert model.read_caption("a green kite").having("kept") == ["green", "kite"]
     assert model.read_mask(tmp_path / "mask.png").max() == 2
     assert model.generate(tmp_path / "mask.png", "green").shape == (16, 16, 3)
+
+
+def test_a_fine_tuned_run_resumes_without_its_parent(trained, tmp_path, capsys):
+    parent = shutil.copytree(trained / "run", tmp_path / "parent")
+    pretrain_command = "pretrain", "--data", trained / "data", "--workdir", tmp_path / "encoders", *TINY_FLAGS
+    ttig_command(*pretrain_command, "--init-from", parent, "--config.pretrain.steps=2")
+    train(trained, tmp_path / "run", "--init-from", parent, "--config.train.steps=1", *flags(FEW_LOSSES))
+    renamed = parent.rename(tmp_path / "renamed")
+    ttig_command(*pretrain_command, "--init-from", parent)
+    for given in (["--init-from", parent, "--encoders", parent / "encoders"], ["--init-from", renamed], []):
+        train(trained, tmp_path / "run", *given, "--config.train.steps=2", *flags(FEW_LOSSES))
+    assert checkpoints.steps(epath.Path(tmp_path / "run")) == [1, 2]
+    train(trained, tmp_path / "run", "--init-from", trained / "model", status=1)
+    assert "--init-from was (parent) and is now (model)" in capsys.readouterr().err
+
+
+def test_a_finished_run_exports_the_same_whatever_it_is_rerun_with(trained, tmp_path):
+    run = shutil.copytree(trained / "run", tmp_path / "run")
+    train(trained, run, "--config.train.max_words=2")
+    ttig_command("export", "--workdir", run, "--out", tmp_path / "model")
+    assert (tmp_path / "model/ttig.json").read_text() == (trained / "model/ttig.json").read_text()
+
+
+@pytest.mark.parametrize("name", ["samples.png", "scores.json", "model/README.md"])
+def test_quickstart_spares_a_users_file(tmp_path, capsys, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    assert "--overwrite" in error_of(capsys, "quickstart", "--workdir", tmp_path)
+    assert [file.read_text() for file in tmp_path.rglob("*") if file.is_file()] == ["mine"]
+
+
+def test_quickstart_trains_on_no_other_data(trained, tmp_path, capsys):
+    shutil.copytree(trained / "data", tmp_path / "data")
+    assert "not the quickstart's toy data" in error_of(capsys, "quickstart", "--workdir", tmp_path)
+
+
+def test_inspect_replaces_only_its_own_sheet(trained, tmp_path, capsys):
+    command = "inspect", shutil.copytree(trained / "data", tmp_path / "data"), "--config", "toy"
+    ttig_command(*command)
+    ttig_command(*command)
+    (tmp_path / "data/inspect.png").write_text("mine")
+    assert "--overwrite" in error_of(capsys, *command)
+
+
+def test_a_picture_that_cannot_be_written_is_refused_at_the_start(trained, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(inference, "MAX_FRAMES", 2000)
+    monkeypatch.delattr(inference.Model, "interpolate")
+    Image.new("1", (9, 9)).save("m.png")
+    command = (
+        "interpolate",
+        "--model",
+        trained / "model",
+        "--mask",
+        "m.png",
+        "--caption",
+        "kite",
+        "--overwrite",
+        "--out",
+    )
+    assert "one of the inputs" in error_of(capsys, *command, tmp_path / "m.png")
+    assert "is a folder" in error_of(capsys, *command, "..")
+    assert "WEBP cannot hold a picture of 17,600×16" in error_of(capsys, *command, "s.webp", "--frames", 1100)
+
+
+def test_a_watcher_above_its_run_gets_a_hint(trained, capsys):
+    assert f"--workdir {trained / 'run'}" in error_of(capsys, "evaluate", "--workdir", trained, "--watch")
+    with pytest.raises(SystemExit):
+        ttig_command("evaluate", "--workdir", trained / "run", "--watch", "--poll", "nan")
 
 
 def test_sample_shows_the_words_and_spares_an_existing_file(trained, tmp_path, capsys):

@@ -18,7 +18,11 @@ from tests.support import flags, tiny_photos, ttig_command, weights
 from ttig import config
 from ttig.data import toy
 from ttig.demo.studio import ALL_OBJECTS, Sketch, Studio
+from ttig.evaluation import evaluate
+from ttig.inference import Model
+from ttig.storage import folders
 from ttig.storage.encoders import Encoders
+from ttig.storage.exported import Exported
 from ttig.text.tagging import Tagger
 
 MASK = np.pad(np.ones((4, 4), bool), ((1, 11), (1, 11)))
@@ -30,7 +34,7 @@ def write_photos(folder, count, held_out=10, extra_word=""):
         rows = csv.writer(file)
         rows.writerow(["image", "mask", "caption", "split"])
         for number, record in enumerate(toy.source(count, 1).splits["train"]):
-            photo, ids = record.load()
+            photo, ids, _ = record.load()
             photo.save(folder / f"{number}.png")
             Image.fromarray(np.asarray(ids) > 0).save(folder / f"{number}_mask.png")
             split = "val" if number < held_out else "train"
@@ -104,6 +108,17 @@ def test_it_replaces_no_file_that_the_user_changed(fit, copy, name, capsys):
     assert (copy / name).read_text() == "mine"
 
 
+def test_a_moved_workdir_finds_its_data_and_no_other(copy, trained):
+    manifest = folders.read_manifest(epath.Path(copy / "run"), folders.Kind.RUN)
+    for stored in ("/gone/data", str(trained / "data")):
+        assert evaluate._data_of(epath.Path(copy / "run"), manifest | {"data": stored}).folder == epath.Path(
+            copy / "data"
+        )
+    shutil.rmtree(copy / "data")
+    with pytest.raises(ttig.UserError, match="--data"):
+        evaluate._data_of(epath.Path(copy / "run"), manifest | {"data": "/gone/data"})
+
+
 def test_it_does_not_resume_with_changed_photos(fit, root, copy, tmp_path, capsys):
     photos = shutil.copytree(root / "photos", tmp_path / "photos")
     Image.fromarray(np.tri(toy.SIZE, dtype=bool)).save(photos / "30_mask.png")
@@ -150,7 +165,10 @@ def test_a_new_word_has_a_meaning_and_only_it_needs_the_tower(model, work, tmp_p
         elsewhere.generate(MASK, "a zebra ball")
 
 
-def test_editing_composing_and_interpolating(model):
+def test_editing_composing_and_interpolating(work):
+    stored = Exported.load(epath.Path(work / "model"))
+    stored.generator["params"]["style"]["kernel"][: stored.config.text.width] *= 5  # Four steps leave captions faint.
+    model = Model(stored)
     red, blue = (model.generate(MASK, caption, seed=3).astype(int) for caption in ("a red ball", "a blue box"))
     far = np.pad(np.zeros((8, 8), bool), (0, 8), constant_values=True)
     assert np.abs(red - blue)[far].max() > 1

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image, ImageOps
 
 from tests.support import stored, ttig_command
@@ -50,6 +51,9 @@ def test_photos_of_any_mode_become_the_same_rgb(tmp_path, prepare_rows):
         "alpha.png": (hidden, "PNG"),
         "palette.png": (PHOTO.quantize(), "PNG"),
         "deep.png": (Image.fromarray(np.uint16(PHOTO.convert("L")) * 257), "PNG"),
+        "12-bit.png": (Image.fromarray(np.uint16(PHOTO.convert("L")) * 16), "PNG"),
+        "32-bit.tif": (PHOTO.convert("I"), "TIFF"),
+        "float.tif": (Image.fromarray(np.float32(PHOTO.convert("L")) / 255), "TIFF"),
     }
     for name, (image, file_format) in files.items():
         image.save(tmp_path / name, file_format)
@@ -57,6 +61,27 @@ def test_photos_of_any_mode_become_the_same_rgb(tmp_path, prepare_rows):
     for name in files:
         np.testing.assert_allclose(examples[name].image, PHOTO, atol=3)
         np.testing.assert_array_equal(examples[name].segmentation, OBJECTS)
+
+
+@pytest.mark.parametrize("scale", [1, 16, 257])
+def test_a_16_bit_colour_png_is_as_bright_whatever_bits_it_uses(tmp_path, prepare_rows, scale):
+    colours = np.asarray(PHOTO) // np.uint16([1, 2, 3])
+    (tmp_path / "deep.png").write_bytes(tf.io.encode_png(colours * scale).numpy())
+    assert np.abs(prepare_rows(["deep.png,mask.png,a box,train"])["deep.png"].image - np.int16(colours)).mean() < 2
+
+
+def test_a_close_up_is_read_like_its_fellows_but_a_drawing_on_paper_is_not(tmp_path, prepare_rows, capsys):
+    close_up = np.pad(np.ones((32, 44), bool), ((0, 0), (4, 0)))
+    Image.fromarray(close_up).save(tmp_path / "close.png")
+    Image.fromarray(~np.roll(OBJECTS, 8, axis=0)).save(tmp_path / "paper.png")
+    for number in range(12):
+        PHOTO.save(tmp_path / f"{number}.png")
+    rows = ["0.png,close.png,a box,train", "1.png,paper.png,a box,train"]
+    prepare_rows(rows, status=1)
+    assert capsys.readouterr().err.count("--background white") == 2
+    examples = prepare_rows([*rows, *(f"{n}.png,mask.png,a box,train" for n in range(2, 12))], "--skip-faulty")
+    np.testing.assert_array_equal(examples["0.png"].segmentation, close_up)
+    assert "1.png" not in examples
 
 
 @pytest.mark.parametrize("orientation", range(2, 9))
@@ -114,6 +139,12 @@ def test_class_ids_are_kept_on_request(tmp_path, prepare_rows):
     Image.fromarray(OBJECTS * np.uint8(2)).save(tmp_path / "mask.png")
     assert prepare_rows([], "--classes", "cat, dog")["val.png"].segmentation.max() == 2
     assert json.loads((tmp_path / "data/ttig.json").read_text())["classes"] == ["cat", "dog"]
+
+
+@pytest.mark.parametrize("names", ["cat,Cat", "cat,"])
+def test_each_class_needs_a_name_of_its_own(prepare_rows, capsys, names):
+    prepare_rows([], "--classes", names, status=1)
+    assert "empty or repeated" in capsys.readouterr().err
 
 
 def test_an_interrupted_run_leaves_nothing_and_a_used_folder_is_spared(tmp_path, prepare_rows, monkeypatch):

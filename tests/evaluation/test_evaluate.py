@@ -76,8 +76,9 @@ def test_a_watcher_skips_a_checkpoint_that_goes_and_keeps_the_best_after_it_has_
 
     def watch():
         evaluation = Evaluation(epath.Path(run), inception="none", options=Options(samples=19))
-        evaluation._scorer.score = lambda *_: {"kid": None, "r_precision": next(merits)}
-        evaluation._scorer._real = {}, None
+        scorer = evaluation._scorer_of(4)
+        scorer.score = lambda *_: {"kid": None, "r_precision": next(merits)}
+        scorer._real = {}, None
         evaluation.watch(poll_seconds=0)
 
     monkeypatch.setattr(runs, "generator_at", delete_and_read)
@@ -110,10 +111,10 @@ def test_a_watcher_beside_a_live_run_scores_each_checkpoint_once_across_kills(tr
             trainer.finish()
         assert "training has finished" in watcher.finish()
     steps = [line["step"] for line in lines(run)]
-    print(steps)
     assert steps == sorted(set(steps))
     assert len(steps) >= 5
-    assert steps[-3:] == checkpoints.steps(epath.Path(run)) == [6000, 6500, 7000]
+    assert steps[-3:] == [6000, 6500, 7000]
+    assert set(checkpoints.steps(epath.Path(run))) <= set(steps)
 
 
 def variant(scored, folder, seed=0, name="toy", r_precision=0.1, **protocol):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import naive_conv
 from ttig import sharding
-from ttig.models import convolution, winograd
+from ttig.models import convolution, direct, winograd
 
 
 def xla_conv(x, kernel, stride=1, padding=((1, 1), (1, 1))):
@@ -49,6 +49,41 @@ def test_upsampling_equals_repeating_pixels_and_convolving(algorithm):
     ours = jax.jit(lambda *args: convolution.upsample_and_convolve(*args))
     np.testing.assert_allclose(ours(x, kernel), naive_conv(x.repeat(2, 1).repeat(2, 2), kernel), atol=1e-4)
     assert_same_gradients(ours, lambda x, k: xla_conv(x.repeat(2, 1).repeat(2, 2), k), x, kernel)
+
+
+@pytest.mark.parametrize("outputs", [4, direct._MANY_CHANNELS])
+@pytest.mark.parametrize(
+    ("taps", "stride", "padding"),
+    [
+        ((3, 3), 1, ((1, 1), (1, 1))),
+        ((1, 7), 1, ((0, 0), (3, 3))),
+        ((2, 2), 1, ((1, 0), (0, 1))),
+        ((3, 3), 2, ((0, 0), (0, 0))),
+        ((4, 4), 2, ((1, 1), (1, 1))),
+        ((7, 7), 2, ((3, 3), (3, 3))),
+    ],
+)
+def test_the_direct_convolutions_gradients_are_xlas(taps, stride, padding, outputs):
+    rng = np.random.default_rng(0)
+    x, kernel = rng.normal(size=(2, 9, 12, 3)), rng.normal(size=(*taps, 3, outputs)) / 5
+    ours, theirs = (lambda *args, f=f: f(*args, stride, padding) for f in (direct.convolve, xla_conv))
+    assert_same_gradients(ours, theirs, x, kernel)
+
+
+def test_bfloat16_upsampling_and_its_gradients_are_within_rounding():
+    rng = np.random.default_rng(0)
+    x, kernel, grad = (np.float32(rng.normal(size=s)) for s in ((3, 9, 5, 16), (3, 3, 16, 24), (3, 18, 10, 24)))
+
+    def results(function):
+        y, pull_back = jax.vjp(function, x, kernel)
+        return y, *pull_back(grad)
+
+    def halved(x, kernel):
+        return convolution.upsample_and_convolve(x.astype(jnp.bfloat16), kernel).astype(jnp.float32)
+
+    exact = results(lambda x, kernel: xla_conv(x.repeat(2, 1).repeat(2, 2), kernel))
+    for found, expected in zip(sharding.jit(lambda: results(halved))(), exact, strict=True):
+        np.testing.assert_allclose(found, expected, atol=0.02 * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("side", [6, 12])

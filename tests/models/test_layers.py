@@ -7,8 +7,9 @@ from tests.support import naive_conv, random_params, random_text, softmax
 from ttig import ops
 from ttig.models.affine import AffineCombination
 from ttig.models.attention import ChannelAttention, SpatialAttention
-from ttig.models.layers import leaky_relu, max_pool
+from ttig.models.layers import leaky_relu
 from ttig.models.normalisation import BatchNorm, GroupNorm, PixelNorm
+from ttig.models.pooling import max_pool
 
 
 def test_batch_norm_keeps_stacked_batches_apart():

@@ -1,22 +1,26 @@
 import itertools
 import os
 import signal
+import subprocess
+import sys
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from etils import epath
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support import random_batch, tiny_config
 from ttig import sharding
 from ttig.errors import Preempted, UserError
-from ttig.storage import checkpoints, folders, workdirs
+from ttig.storage import checkpoints, folders, history, results, retention, workdirs
 from ttig.training import loop
 from ttig.training.state import Learner, PretrainState
 
 
-def run(folder, steps, loss_breaks_at=-1, weight_breaks_at=-1, before_step=lambda _: None, **schedule):
+def run(folder, steps, loss_breaks_at=-1, weight_breaks_at=-1, before_step=lambda _: None, changes=None, **schedule):
     """Sums the batches' numbers. Returns the saved sum, what was logged and which steps were reviewed."""
     folder, logged, reviewed = epath.Path(folder), {}, []
 
@@ -44,7 +48,8 @@ def run(folder, steps, loss_breaks_at=-1, weight_breaks_at=-1, before_step=lambd
         review=lambda number, state: reviewed.append(number),
     )
     schedule = {"log_every": 2, "checkpoint_every": 4, "keep_checkpoints": 2} | schedule
-    with workdirs.claim(folder, folders.Kind.RUN, tiny_config(), folder, {}, lambda _: None) as workdir:
+    config = tiny_config({"train.steps": steps, "train.keep_every": schedule.get("keep_every", 0)} | (changes or {}))
+    with workdirs.claim(folder, folders.Kind.RUN, config, folder, {}, lambda _: None) as workdir:
         loop.run(job, loop.Schedule(steps, **schedule), sharding.make_mesh(), workdir)
     return saved(folder)[1], logged, reviewed
 
@@ -66,6 +71,49 @@ def test_milestones_outlive_retention(tmp_path):
     assert checkpoints.steps(epath.Path(tmp_path)) == [8, 16, 21]
 
 
+def test_milestones_are_saved_between_checkpoints_and_outlive_their_flag(tmp_path):
+    run(tmp_path, 10, keep_checkpoints=1, keep_every=3)
+    assert checkpoints.steps(epath.Path(tmp_path)) == [3, 6, 9, 10]
+    run(tmp_path, 13, keep_checkpoints=1)
+    run(tmp_path, 17, keep_checkpoints=1)
+    assert checkpoints.steps(epath.Path(tmp_path)) == [3, 6, 9, 17]
+
+
+@pytest.mark.parametrize(("series_gb", "expected"), [(1, [4, 8, 16, 24, 28, 32]), (1e-8, [4, 8, 28, 32])])
+def test_a_series_within_its_budget_and_the_best_step_stay(tmp_path, series_gb, expected):
+    """A state is 8 bytes."""
+    run(tmp_path, 4)
+    results.keep_if_best(epath.Path(tmp_path), {"protocol": {}, "pos_filter": True}, results.Best(4, 0.0, {"w": 0}))
+    run(tmp_path, 32, keep_series=3, series_gb=series_gb)
+    assert checkpoints.steps(epath.Path(tmp_path)) == expected
+
+
+@given(st.integers(12, 400), st.integers(2, 12))
+def test_the_series_spans_a_run_of_any_length(last, series):
+    steps = set()
+    for step in range(1, last + 1):
+        steps = retention.kept([*steps, step], {step}, series)
+    assert len(steps) == min(series + 1, last)
+    assert np.diff([0, *sorted(steps)]).max() <= 2 * np.ceil(last / (series + 1))
+
+
+def test_each_step_keeps_the_record_of_what_trained_it(tmp_path, capsys):
+    def recorded():
+        manifest = folders.read_manifest(epath.Path(tmp_path), folders.Kind.RUN)
+        return [history.config_at(manifest, step).train.max_words for step in (4, 8)]
+
+    run(tmp_path, 4)
+    before = (tmp_path / "ttig.json").read_bytes()
+    run(tmp_path, 4, changes={"train.max_words": 2})
+    assert (tmp_path / "ttig.json").read_bytes() == before
+    assert "no effect: train.max_words was 5 and is now 2" in capsys.readouterr().out
+    with pytest.raises(UserError, match="not finite"):
+        run(tmp_path, 8, loss_breaks_at=5, changes={"train.max_words": 2})
+    assert recorded()[0] == 5
+    run(tmp_path, 8, changes={"train.max_words": 3})
+    assert recorded() == [5, 3]
+
+
 @pytest.mark.parametrize(
     ("fault", "message"),
     [({"loss_breaks_at": 7}, "a/word is not finite at step 7"), ({"weight_breaks_at": 7}, "params/sum is not finite")],
@@ -83,10 +131,44 @@ def test_sigterm_saves_the_current_step(tmp_path):
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
+def test_the_first_ctrl_c_saves_the_current_step(tmp_path):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
+    try:
+        with pytest.raises(Preempted, match="Ctrl-C, after saving step 7"):
+            run(tmp_path, 12, before_step=lambda step: step == 7 and signal.raise_signal(signal.SIGINT))
+        assert signal.getsignal(signal.SIGINT) == signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert saved(tmp_path) == (7, 21)
+
+
+def test_the_second_ctrl_c_does_not_wait_for_the_step():
+    program = """
+import ctypes, signal
+from ttig.training import stopping
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with stopping.catching_sigterm(), stopping.catching_ctrl_c():
+    print(flush=True)
+    while True:
+        ctypes.CDLL(None).sleep(60)
+"""
+    with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
+        try:
+            child.stdout.readline()
+            child.send_signal(signal.SIGINT)
+            assert b"press Ctrl-C again" in child.stdout.readline() + child.stdout.readline()
+            child.send_signal(signal.SIGINT)
+            assert child.wait(30) == 130
+        finally:
+            child.kill()
+
+
 def test_without_locks_a_replaced_trainer_stops_before_its_next_save(tmp_path, monkeypatch):
     def take_over(step):
         if step == 7:
-            with workdirs.claim(epath.Path(tmp_path), folders.Kind.RUN, tiny_config(), tmp_path, {}, None):
+            with workdirs.claim(
+                epath.Path(tmp_path), folders.Kind.RUN, tiny_config({"train.steps": 12}), tmp_path, {}, None
+            ):
                 pass
 
     monkeypatch.setattr(workdirs.fcntl, "flock", lambda *_: None)

@@ -1,6 +1,7 @@
 """What the commands' parsers share."""
 
 import argparse
+import os
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from ttig.config import Config
 
 type Commands = argparse._SubParsersAction[argparse.ArgumentParser]
+
+_DAY = 86_400
 
 
 def add_command(
@@ -81,7 +84,7 @@ def add_step(parser: "argparse._ActionsContainer") -> None:
 
 def add_background(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--background", help="for an ambiguous mask, the values that are background: 0,255 or 91-255 or '#000000'"
+        "--background", help="of an ambiguous mask: white, black, transparent, or values such as 0,91-255,'#87ceeb'"
     )
 
 
@@ -89,7 +92,14 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace --out if it exists")
 
 
-def require_writable(args: argparse.Namespace) -> None:
+def require_writable(args: argparse.Namespace, *inputs: "epath.Path | None") -> None:
+    """For a command whose --out is a picture."""
+    from ttig import files, images
+
+    if args.out.is_dir():
+        raise UserError(f"--out {args.out} is a folder. Name a picture, such as {args.out / 'picture.png'}.")
+    images.require_format(args.out)
+    files.require_not_inputs([args.out], filter(None, inputs))
     if args.out.exists() and not args.overwrite:
         raise UserError(f"{args.out} already exists. Name another file, or add --overwrite.")
 
@@ -97,7 +107,13 @@ def require_writable(args: argparse.Namespace) -> None:
 def path(text: str) -> "epath.Path":
     from etils import epath
 
-    return epath.Path(text).expanduser()
+    return epath.Path(os.path.expanduser(text))
+
+
+def seconds(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{0,6}\.?[0-9]+", text) or float(text) > _DAY:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds from 0 to {_DAY}")
+    return float(text)
 
 
 def seed(text: str) -> int:

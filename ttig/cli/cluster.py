@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _TRAINING_MODULES = ("array_record", "clu", "matplotlib", "pycocotools", "tensorflow", "tensorflow_datasets")
 _LAST_PYTHON_OF_TENSORFLOW = (3, 14)
-EXTRA_OF = dict.fromkeys(_TRAINING_MODULES, "train") | {"gradio": "demo"}
+EXTRA_OF = dict.fromkeys(_TRAINING_MODULES, "train") | {"pyarrow": "train", "gradio": "demo"}
 
 _PACKAGES = ("ttig", "jax", "jaxlib", "libtpu", "jax-cuda13-plugin", "flax", "optax", "orbax-checkpoint", "nltk")
 

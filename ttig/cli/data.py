@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 TOY_SCENES = (4096, 256)
 STORED_SIZE = 304  # What a 256 px crop needs at the paper's zoom.
 
+_SHEET = "inspect.png"
+
 
 def add_commands(commands: Commands) -> None:
     description = "Writes a data set for pretrain and train."
@@ -42,7 +44,9 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(
         sources, "folder", prepare_folder, "ttig prepare folder --source photos/manifest.csv --out DATA"
     )
-    _add_photo_options(parser, "a CSV or JSON Lines manifest with image, mask, caption and optionally split")
+    _add_photo_options(
+        parser, "a manifest with image, mask, caption and optionally split, or a folder: see docs/data.md"
+    )
     parser.add_argument(
         "--classes", type=_names, default=[], metavar="A,B", help="keep the masks' ids 1, 2, ... under these names"
     )
@@ -64,13 +68,14 @@ def prepare_toy(args: argparse.Namespace) -> None:
 
 def prepare_coco(args: argparse.Namespace) -> None:
     """Reads official COCO, or any annotations in its format."""
+    from ttig import files
     from ttig.data import coco, coco_download
-    from ttig.storage import buckets, folders
+    from ttig.storage import folders
 
     folders.require_unused(args.out)  # Before hours of downloading.
     year = args.year or ("2014" if args.download else None)
     if year and args.download:
-        if buckets.is_remote(args.source):
+        if files.is_remote(args.source):
             raise UserError(f"--download needs a local --source, not {args.source}. --out may still be remote.")
         coco_download.download(Path(args.source), year, args.mirror or coco_download.OFFICIAL_SITE)
     keep_empty = args.empty == "keep" if args.empty else not args.categories
@@ -81,7 +86,9 @@ def prepare_coco(args: argparse.Namespace) -> None:
 def prepare_folder(args: argparse.Namespace) -> None:
     """Reads your own photos, masks and captions."""
     from ttig.data import folder
+    from ttig.storage import folders
 
+    folders.require_unused(args.out)
     options = folder.Options(args.classes, args.background, args.mask_frame)
     _write(folder.source(args.source, options), args, args.size, args.skip_faulty)
 
@@ -96,11 +103,16 @@ def inspect(args: argparse.Namespace) -> None:
     from ttig import images
     from ttig.data import inspection
     from ttig.data.schema import Prepared
+    from ttig.storage.ledger import Ledger
 
-    data, out = Prepared.open(args.data), args.out or args.data / "inspect.png"
+    data, out = Prepared.open(args.data), args.out or args.data / _SHEET
     for line in inspection.describe(data, settings):
         print(line)
-    images.write(out, inspection.sheet(data, settings))
+    if args.out:
+        images.write(out, inspection.sheet(data, settings))
+    else:
+        with Ledger(args.data, [_SHEET], args.overwrite).replacing() as draft:
+            images.write(draft / _SHEET, inspection.sheet(data, settings))
     print(f"\nOpen {out} to see training examples.")
 
 

@@ -20,7 +20,9 @@ def add_commands(commands: Commands) -> None:
     which = parser.add_mutually_exclusive_group()
     arguments.add_step(which)
     which.add_argument("--watch", action="store_true", help="score each checkpoint once, until training ends")
-    parser.add_argument("--poll", type=float, default=10, metavar="SECONDS", help="between looks (default: 10)")
+    parser.add_argument(
+        "--poll", type=arguments.seconds, default=10, metavar="SECONDS", help="between looks (default: 10)"
+    )
     parser.add_argument("--samples", type=positive, metavar="N", help="(default: 30,000, or each held-out caption)")
     parser.add_argument("--seed", type=arguments.seed, default=0, help="picks the samples and their noise (default: 0)")
     parser.add_argument(
@@ -62,7 +64,7 @@ def evaluate(args: argparse.Namespace) -> None:
     options = Options(args.samples, args.seed, args.batch_size, args.filter_captions, args.cache)
     evaluation = Evaluation(args.workdir, args.data, args.judge, args.inception, options)
     if args.watch:
-        evaluation.watch(max(args.poll, 0))
+        evaluation.watch(args.poll)
     else:
         evaluation.score(args.step, args.save_images)
 

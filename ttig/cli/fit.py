@@ -9,7 +9,7 @@ from ttig.cli.data import STORED_SIZE, add_reading_options
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "fit", fit, "ttig fit --source photos/manifest.csv --workdir WORK")
-    add_path(parser, "--source", "a manifest of photos, a COCO folder, or a data set from `ttig prepare`")
+    add_path(parser, "--source", "a manifest, a folder of photos in a form of docs/data.md, or a prepared data set")
     add_path(parser, "--workdir", "where data, encoders, run, model and samples.png go")
     add_config(parser, default="photos64")
     parser.add_argument("--init-from", metavar="MODEL_OR_RUN", help="fine-tune this instead of starting from nothing")

@@ -35,8 +35,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with _leaving_if_a_host_is_lost(args):
             args.run(args)
-    except (UserError, OSError) as error:
+    except UserError as error:
         print(f"ttig: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        where = f"Cannot use {error.filename}: " if error.filename else ""
+        print(f"ttig: {where}{error.strerror or error}.", file=sys.stderr)
         return 1
     except ModuleNotFoundError as error:
         if not (extra := cluster.EXTRA_OF.get(error.name or "")):
@@ -48,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGINT
     except Preempted as error:
         print(f"ttig: {error}", file=sys.stderr)
-        return 128 + signal.SIGTERM
+        return 128 + error.by
     return 0
 
 
@@ -70,11 +74,13 @@ def _leaving_if_a_host_is_lost(args: argparse.Namespace) -> Iterator[None]:
     if not (getattr(args, "distributed", False) or getattr(args, "coordinator", None)):
         yield
         return
-    import jax
+    from ttig import hosts
 
     try:
         yield
-    except jax.errors.JaxRuntimeError as error:
+    except Exception as error:
+        if not hosts.is_failed_program(error):
+            raise
         print(
             f"ttig: A step across the hosts failed: {str(error).splitlines()[0]}\nUnless that names another cause, "
             "a host has stopped. The checkpoints are intact: rerun the command on every host to resume.",

@@ -10,6 +10,7 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "quickstart", quickstart, "ttig quickstart --workdir quickstart")
     add_path(parser, "--workdir", "where data, encoders, run, model, samples.png and mask.png go")
     add_config(parser, default="toy_fast")
+    parser.add_argument("--overwrite", action="store_true", help="replace results that quickstart did not write")
 
 
 def quickstart(args: argparse.Namespace) -> None:
@@ -20,10 +21,12 @@ def quickstart(args: argparse.Namespace) -> None:
     start_jax(args)
     from ttig import images
     from ttig.data import prepare, toy
+    from ttig.data.schema import Prepared
     from ttig.errors import UserError
     from ttig.evaluation import card, toy_report
     from ttig.inference import Model
-    from ttig.storage import folders, runs
+    from ttig.storage import exported, folders, runs
+    from ttig.storage.ledger import Ledger
     from ttig.training.pretrain import pretrain
     from ttig.training.train import train
 
@@ -32,22 +35,27 @@ def quickstart(args: argparse.Namespace) -> None:
             f"generator.image_size={settings.generator.image_size} must be {toy.SIZE}, the toy world's size."
         )
     data, encoders, run, out = (args.workdir / name for name in ("data", "encoders", "run", "model"))
+    outputs = ["samples.png", "scores.json", *(f"model/{name}" for name in exported.ALL_FILES)]
+    ledger = Ledger(args.workdir, outputs, args.overwrite)
+    ledger.require_own()
     if not folders.is_ours(data):
         prepare.prepare(toy.source(*TOY_SCENES), data, toy.SIZE)
+    found = Prepared.open(data)
+    is_toy = tuple(found.classes) == tuple(toy.NOUNS) and folders.read_tagger(data).to_json() == toy.tagger().to_json()
+    if not is_toy or (found.count("train"), found.count("val")) != TOY_SCENES:
+        raise UserError(
+            f"{data} is not the quickstart's toy data. Name a new --workdir, or train on it with `ttig fit`."
+        )
     pretrain(settings, data, encoders)
     train(settings, data, encoders, run)
-    exported = runs.model_at(run)
-    model = Model(exported)
+    trained = runs.model_at(run)
+    model = Model(trained)
     scores = toy_report.scores(model)._asdict()
-    model_card = card.write_up(exported, run, scores)
-    if folders.is_ours(out):  # Left by an earlier quickstart, which may have stopped at fewer steps.
-        folders.read_manifest(out, folders.Kind.MODEL)
-        exported.write(out, model_card)
-    else:
-        exported.save(out, model_card)
-    images.write(args.workdir / "samples.png", toy_report.sheet(model))
+    with ledger.replacing() as draft:
+        trained.save(draft / "model", card.write_up(trained, run, scores))
+        images.write(draft / "samples.png", toy_report.sheet(model))
+        folders.write_json(draft / "scores.json", scores, indent=2)
     if not (args.workdir / "mask.png").exists():  # One to try the model on. The user may have painted over it.
         images.write(args.workdir / "mask.png", toy_report.example_mask())
-    folders.write_json(args.workdir / "scores.json", scores, indent=2)
     print("On 256 unseen scenes: " + ", ".join(f"{name} {value:.3f}" for name, value in scores.items()))
     print(f"The model is in {out}. Open {args.workdir / 'samples.png'}.")

@@ -21,6 +21,8 @@ from ttig.cli.arguments import (
 from ttig.errors import UserError
 
 if TYPE_CHECKING:
+    from etils import epath
+
     from ttig.inference import Model
 
 _MODEL = "a folder written by `ttig export`, or a Hugging Face repository such as owner/name"
@@ -42,6 +44,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--caption", required=True, help="the caption of the image to edit")
     parser.add_argument("--new-caption", required=True, help="what the region should follow")
     add_path(parser, "--region", "a mask of what may change (default: the objects)", required=False)
+    parser.add_argument("--region-background", help="as --background, for an ambiguous region")
 
     example = '--part left.png "a red ball" --part right.png "a striped blue box" --setting "at night" --out two.png'
     parser = _add_painter(commands, compose, example)
@@ -87,7 +90,7 @@ def sample(args: argparse.Namespace) -> None:
         return _sample_manifest(args)
     if given != {"mask", "caption"}:
         raise UserError("Give --mask and --caption for one image, or --manifest (and perhaps --sheet) for many.")
-    model = _open_model(args)
+    model = _open_model(args, args.mask)
     from ttig import images
 
     segmentation = model.read_mask(args.mask, args.background)
@@ -107,21 +110,21 @@ def _sample_manifest(args: argparse.Namespace) -> None:
 
 def edit(args: argparse.Namespace) -> None:
     """Remakes a sampled image so that one region follows a new caption, and the rest stays."""
-    model = _open_model(args)
+    model = _open_model(args, args.mask, args.region)
     from ttig import images
 
-    captions = args.caption, args.new_caption
-    images.write(args.out, model.edit(args.mask, *captions, args.seed, region=args.region, **_options(args)))
-    _show_words(model, *captions)
+    region = {"region": args.region, "region_background": args.region_background}
+    images.write(args.out, model.edit(args.mask, args.caption, args.new_caption, args.seed, **region, **_options(args)))
+    _show_words(model, args.caption, args.new_caption)
     print(f"Wrote {args.out}.")
 
 
 def compose(args: argparse.Namespace) -> None:
     """Makes an image with a caption for each object."""
-    model = _open_model(args)
+    parts = [(path(mask), caption) for mask, caption in args.part]
+    model = _open_model(args, *(mask for mask, _ in parts))
     from ttig import images
 
-    parts = [(path(mask), caption) for mask, caption in args.part]
     images.write(args.out, model.compose(parts, args.setting, args.seed, **_options(args)))
     _show_words(model, *(caption for _, caption in parts), args.setting)
     print(f"Wrote {args.out}.")
@@ -129,9 +132,12 @@ def compose(args: argparse.Namespace) -> None:
 
 def interpolate(args: argparse.Namespace) -> None:
     """Moves between two captions or seeds. It writes a strip, or an animation if --out ends in .gif."""
-    model = _open_model(args)
+    model = _open_model(args, args.mask)
     from ttig import images
+    from ttig.inference import MAX_FRAMES
 
+    if args.out.suffix.lower() != ".gif" and 0 < args.frames <= MAX_FRAMES:
+        images.require_format(args.out, (args.frames * model.size, model.size))
     captions = args.caption, args.caption if args.to_caption is None else args.to_caption
     seeds = args.seed, args.seed if args.to_seed is None else args.to_seed
     images.write_frames(args.out, model.interpolate(args.mask, captions, seeds, args.frames, **_options(args)))
@@ -156,9 +162,9 @@ def demo(args: argparse.Namespace) -> None:
     threading.Event().wait()
 
 
-def _open_model(args: argparse.Namespace) -> "Model":
+def _open_model(args: argparse.Namespace, *inputs: "epath.Path | None") -> "Model":
     """For a command that writes one picture."""
-    require_writable(args)
+    require_writable(args, *inputs)
     return _load(args)
 
 

@@ -1,129 +1,86 @@
-"""Finds and reads the annotation files of official COCO, and of labelling tools' COCO exports."""
+"""Finds the annotation files of official COCO or of a labelling tool's export, and the photos that they name."""
 
-import dataclasses
 import json
+import posixpath
 import re
-from collections.abc import Iterable
+import urllib.parse
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 from etils import epath
 
-from ttig.data.photos import SPLIT_NAMES
+from ttig.data import photos
 from ttig.errors import UserError
 
 YEARS = ("2014", "2017")
 
-# These share COCO's annotations folder, and describe other tasks.
-_OTHER_TASKS = ("person_keypoints", "stuff_", "panoptic_", "image_info", "labels_", ".")
+# Official COCO and CVAT keep these beside the instances of the same photos.
+_OTHER_TASK = re.compile(r"(?:person_keypoints|stuff|panoptic|labels)_(.+)")
+_SAMPLED = 50  # So many of a file's photos decide where they all are.
 
 
-@dataclasses.dataclass
-class Photo:
-    """All that the files of one split say about one photo."""
-
-    entry: dict[str, Any]  # From the "images" list.
-    path: epath.Path
-    captions: list[str] = dataclasses.field(default_factory=list)
-    instances: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # Each gains a "category" name.
-    annotated: bool = False  # Whether a file of instances lists it, with or without objects.
-
-    @property
-    def is_official(self) -> bool:
-        return "coco_url" in self.entry and "flickr_url" in self.entry and bool(self.entry["flickr_url"])
+def are_here(root: epath.Path, names: Sequence[str]) -> bool:
+    """Without parsing them, as official ones take a minute."""
+    return any(re.search(rb'"images"\s*:\s*\[', (root / name).read_bytes()) for name in _json_files(names))
 
 
-@dataclasses.dataclass
-class Annotations:
-    splits: dict[str | None, dict[str, Photo]]  # By file name. The split is None if no name gives it.
-    categories: list[str]  # In the order of their ids.
-    faults: list[str]
-
-
-def read(root: epath.Path, year: str | None) -> Annotations:
-    found = Annotations({}, [], [])
-    for file, split in _find(root, year).items():
-        try:
-            content = json.loads(file.read_bytes())
-        except ValueError as error:
-            raise UserError(f"{file} is not valid JSON: {error}.") from error
-        if isinstance(content, dict) and "images" in content:
-            try:
-                _merge(found, found.splits.setdefault(split, {}), content, root, file)
-            except (KeyError, TypeError, AttributeError) as error:
-                raise UserError(f"{file} is not in COCO's format: {type(error).__name__} {error}.") from error
-    if not found.splits:
-        raise UserError(
-            f"{root} has no COCO annotations{f' of {year}' if year else ''}, such as "
-            "annotations/instances_train2014.json. To fetch official COCO, add --download."
-        )
-    return found
-
-
-def _find(root: epath.Path, year: str | None) -> dict[epath.Path, str | None]:
-    """The JSON files in the root and its subfolders, each with the split that its path names."""
-    if not root.is_dir():
-        raise UserError(f"{root} is not a folder. Name the one that holds COCO's annotations, or add --download.")
-    files = sorted(file for pattern in ("*.json", "*/*.json") for file in root.glob(pattern))
-    words = {
-        file: re.findall(r"[a-z]+|[0-9]+", str(file.relative_to(root)).lower())
-        for file in files
-        if not file.name.startswith(_OTHER_TASKS)
-    }
-    if year is None and all(any(each in found for found in words.values()) for each in YEARS):
+def find(root: epath.Path, names: Sequence[str], year: str | None) -> tuple[dict[str, str | None], int]:
+    """The files to read, each with the split that its path names, and the number that describe other tasks."""
+    words = {name: re.findall(r"[a-z]+|[0-9]+", name.lower()) for name in _json_files(names)}
+    ours = [name for name in words if not _is_of_another_task(name, words)]
+    if year is None and all(any(each in words[name] for name in ours) for each in YEARS):
         raise UserError(f"{root} has both 2014 and 2017, whose splits overlap. Choose one with --year.")
     other_years = set(YEARS) - {year} if year else set()
-    splits = {
-        file: next((SPLIT_NAMES[word] for word in found if word in SPLIT_NAMES), None)
-        for file, found in words.items()
-        if other_years.isdisjoint(found)
-    }
-    return {file: split for file, split in splits.items() if split != "test"}
+    splits = {name: photos.split_named_by(name) for name in ours if other_years.isdisjoint(words[name])}
+    if not {"train", "val"} & set(splits.values()):  # With no other split, "test" may be a word, as in test_kitchen.
+        splits = {name: "test" if "test" in name.lower().split("/")[:-1] else None for name in splits}
+    return splits, len(words) - len(ours)
 
 
-def _merge(found: Annotations, photos: dict[str, Photo], content: Any, root: epath.Path, file: epath.Path) -> None:
-    """Ids are local to a file, so photos are matched by file name and categories by name."""
-    names = [entry["file_name"].replace("\\", "/") for entry in content["images"]]
-    folder = _photo_folder(root, file, names[:20])
-    categories = {each["id"]: each["name"] for each in sorted(content.get("categories", ()), key=lambda c: c["id"])}
-    found.categories += [name for name in dict.fromkeys(categories.values()) if name not in found.categories]
-    by_id = {}
-    for name, entry in zip(names, content["images"], strict=True):
-        if entry["id"] in by_id:
-            raise UserError(f"{file} gives the id {entry['id']!r} to two images, so their annotations are mixed up.")
-        photo = by_id[entry["id"]] = photos.setdefault(name, Photo(entry, folder / name))
-        photo.entry = entry | photo.entry
-        photo.annotated |= bool(categories)
-        photo.captions += _texts(entry.get("captions") or entry.get("caption") or [])
-    for annotation in content.get("annotations", ()):
-        where = f"{file}: annotation {annotation.get('id')}"
-        if annotation["image_id"] not in by_id:
-            found.faults.append(f"{where} is of image {annotation['image_id']!r}, which the file does not list.")
-            continue
-        photo = by_id[annotation["image_id"]]
-        photo.captions += _texts(annotation.get("caption", []))
-        if annotation.get("category_id") in categories:
-            if "caption" not in annotation or annotation.get("segmentation"):
-                photo.instances.append(annotation | {"category": categories[annotation["category_id"]]})
-        elif "caption" not in annotation:
-            found.faults.append(
-                f"{where} has category {annotation.get('category_id')!r}, which the file does not list."
-            )
+def parse(file: epath.Path) -> Any:
+    try:
+        return json.loads(file.read_bytes())
+    except json.JSONDecodeError as error:
+        raise UserError(f"{file} is not valid JSON, from line {error.lineno}, column {error.colno} on.") from error
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{file} is not JSON in UTF-8. Export it again.") from error
 
 
-def _texts(captions: str | Iterable[str]) -> list[str]:
-    return [captions] if isinstance(captions, str) else [str(caption) for caption in captions]
+def locator(root: epath.Path, file: str, names: Sequence[str], present: Container[str]) -> Callable[[str], str]:
+    """Maps a photo's name in this file to its path under the root.
+
+    Of the places where COCO and labelling tools put photos, the nearest that holds the most of them wins. Label Studio
+    writes its own storage paths, of which only the last part holds.
+    """
+    home = posixpath.dirname(file)
+    stem = posixpath.splitext(posixpath.basename(file))[0]
+    named_splits = [word for word in re.split(r"[\W_]", stem) if word.lower() in photos.SPLIT_NAMES]
+    subsets = [stem.split("_", 1)[-1], *named_splits]  # instances_train2017 -> train2017
+    inner = [*subsets, *(f"images/{subset}" for subset in subsets), "", "images", "data", "img", "JPEGImages"]
+    places = [posixpath.join(base, folder) for base in (home, posixpath.dirname(home), "") for folder in inner]
+
+    def within(place: str, spell: Callable[[str], str]) -> Callable[[str], str]:
+        return lambda name: posixpath.normpath(posixpath.join(place, spell(name)))
+
+    def exists(path: str) -> bool:
+        return path in present or (path.startswith(("/", "../")) and "\0" not in path and (root / path).exists())
+
+    sample = names[:: len(names) // _SAMPLED + 1]
+    candidates = [within(place, spell) for spell in (str, posixpath.basename, _unquoted) for place in places]
+    beside_the_file = within(home, str)
+    best = max(candidates, key=lambda locate: sum(exists(locate(name)) for name in sample))
+    return best if any(exists(best(name)) for name in sample) else beside_the_file
 
 
-def _photo_folder(root: epath.Path, file: epath.Path, names: list[str]) -> epath.Path:
-    """Of the places where COCO and labelling tools put photos, the first that holds the most of these."""
-    subset = file.stem.split("_", 1)[-1]  # instances_train2017 -> train2017
-    places = [
-        root / subset,
-        root / "images" / subset,
-        file.parent,
-        file.parent / "images",
-        root / "images",
-        root,
-        root / "data",
-    ]
-    return max(places, key=lambda place: sum((place / name).exists() for name in names))
+def _unquoted(name: str) -> str:
+    return posixpath.basename(urllib.parse.unquote(name))
+
+
+def _json_files(names: Sequence[str]) -> list[str]:
+    return [name for name in names if name.lower().endswith(".json")]
+
+
+def _is_of_another_task(name: str, all_files: Container[str]) -> bool:
+    folder, file = posixpath.split(name)
+    task = _OTHER_TASK.fullmatch(file)
+    return file.startswith("image_info") or bool(task and posixpath.join(folder, f"instances_{task[1]}") in all_files)

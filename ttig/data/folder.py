@@ -1,101 +1,82 @@
-"""A user's own photos, listed in a manifest, as a source of examples."""
+"""Tells which form a user's photos come in, and reads that."""
 
-import dataclasses
 import functools
+import posixpath
 from collections.abc import Sequence
-from typing import NamedTuple
 
-import numpy as np
 from etils import epath
-from PIL import Image
 
-from ttig import images, masks
-from ttig.data import manifest, photos
-from ttig.data.source import SPLITS, Pair, Record, Source
+from ttig.data import coco, coco_files, flowers, manifest, paired, parquet, photos, rows, tree
+from ttig.data.rows import Options
+from ttig.data.source import Source
 from ttig.errors import UserError
-from ttig.text.tagging import Tagger
 
-COLUMNS = manifest.Columns(required=("image", "mask", "caption"), optional=("split",))
+COLUMNS = manifest.Columns(required=("image", "mask", "caption"), optional=("split",), listed="caption")
 
-
-class Row(NamedTuple):
-    where: str
-    image: str
-    mask: str
-    caption: str
-    split: str
-
-
-@dataclasses.dataclass(frozen=True)
-class Options:
-    classes: Sequence[str] = ()  # The names of ids 1, 2, ... if the masks are label maps to keep as such.
-    background: str | None = None
-    mask_frame: str | None = None
+_MANIFESTS = [f"{stem}.{kind}" for stem in ("metadata", "manifest") for kind in ("csv", "jsonl", "tsv")]
 
 
 def source(path: epath.Path, options: Options) -> Source:
-    if len(options.classes) > masks.MAX_CLASSES:
-        raise UserError(f"--classes names {len(options.classes)} classes, and the limit is {masks.MAX_CLASSES}.")
-    if options.background is not None:
-        masks.read(np.zeros((1, 1)), options.background)  # A misspelt option is one fault, not one per photo.
-    listed, faults = manifest.read(path, COLUMNS)
-    rows = [Row(where, **cells) for where, cells in listed]
-    result = Source({}, options.classes or ["object"], Tagger.english(), faults=faults)
-    by_photo: dict[str, list[Row]] = {}
-    for row in rows:
-        by_photo.setdefault(manifest.tidy_path(row.image), []).append(row)
+    """`path` is a manifest, a Parquet file, or a folder."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Name a manifest with {COLUMNS}, or a folder of photos.")
+    if not path.is_dir():
+        if coco_files.are_here(path.parent, [path.name]):
+            raise UserError(f"{path} holds COCO annotations. Name the folder that holds it and the photos.")
+        return _listed_in(path.parent, [path.name], options)
+    names = tree.files_in(path)
+    if flowers.is_here(names):
+        return flowers.source(path, names, options)
+    if lists := [name for name in names if posixpath.basename(name).lower() in _MANIFESTS]:
+        return _listed_in(path, _one_in_each_folder(path, lists), options)
+    if lists := [name for name in names if parquet.is_one(name)]:
+        return _listed_in(path, lists, options)
+    if coco_files.are_here(path, names):
+        if options.background is not None or options.classes:
+            raise UserError(f"--background and --classes are for mask files, and {path} holds COCO annotations.")
+        return coco.source(path, coco.Options(mask_frame=options.mask_frame))
+    return rows.source(paired.read(path, names), options)
 
-    has_splits = any(row.split for row in rows)
-    records: dict[str, dict[str, Record]] = {split: {} for split in SPLITS}
-    for name, its_rows in sorted(by_photo.items()):
-        try:
-            split = _split(its_rows) if has_splits else "train"
-            load = functools.partial(_load, path.parent / name, path.parent / _mask(its_rows), options)
-        except UserError as error:
-            faults.append(str(error))
-            continue
-        if split == "test":
-            result.left_out["photos of the test split"] += 1
-        else:
-            records[split][name] = Record(str(path.parent / name), [row.caption for row in its_rows], load)
-    if records["val"]:
-        result.splits = {split: list(records[split].values()) for split in SPLITS}
-    else:
-        result.splits = photos.hold_out(records["train"])
+
+def _listed_in(root: epath.Path, lists: Sequence[str], options: Options) -> Source:
+    are_several = len(lists) > 1
+    listing = rows.Listing(f"{len(lists)} manifests, from {lists[0]} on" if are_several else f"the manifest {lists[0]}")
+    unpacked = parquet.Unpacked()
+    for name in lists:
+        read = unpacked.read if parquet.is_one(name) else manifest.read
+        found, faults = read(root / name, COLUMNS)
+        listing.faults += faults
+        its_split = photos.split_named_by(name) if are_several else None
+        for where, cells in found:
+            image = unpacked.files.get(cells["image"]) or _file(root, name, cells["image"])
+            mask = unpacked.files.get(cells["mask"]) or _file(root, name, cells["mask"])
+            listing.rows.append(rows.Row(where, image, mask, cells["caption"], cells["split"] or its_split or ""))
+    if posixpath.basename(lists[0]).lower().startswith("metadata."):
+        listing.rows = _split_by_folder(listing.rows)
+    result = rows.source(listing, options)
+    result.holds = unpacked
     return result
 
 
-def _split(rows: Sequence[Row]) -> str:
-    for row in rows:
-        if row.split.lower() not in photos.SPLIT_NAMES:
-            raise UserError(
-                f"{row.where}: the split is {row.split!r}. Write train, val or test in every row, or in none."
-            )
-        if photos.SPLIT_NAMES[row.split.lower()] != photos.SPLIT_NAMES[rows[0].split.lower()]:
-            raise UserError(f"{row.where}: {row.image} is in both {rows[0].split} and {row.split}. Remove it from one.")
-    return photos.SPLIT_NAMES[rows[0].split.lower()]
+@functools.lru_cache(maxsize=64)  # A photo's rows are mostly together.
+def _file(root: epath.Path, listed_in: str, cell: str) -> rows.File:
+    path = manifest.tidy_path(cell)
+    if "://" not in path:
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(listed_in), path))
+    return rows.file_in(root, path)
 
 
-def _mask(rows: Sequence[Row]) -> str:
-    for row in rows:
-        if manifest.tidy_path(row.mask) != manifest.tidy_path(rows[0].mask):
-            raise UserError(
-                f"{row.where}: {row.image} has two masks, {rows[0].mask} and {row.mask}. Merge them into one."
-            )
-    return manifest.tidy_path(rows[0].mask)
+def _split_by_folder(listed: list[rows.Row]) -> list[rows.Row]:
+    """Hugging Face's one list may serve the folders train/ and test/ beside it."""
+    tops = [row.image.key.split("/")[0].lower() for row in listed]
+    if any(row.split for row in listed) or not set(tops) <= set(photos.SPLIT_NAMES):
+        return listed
+    return [row._replace(split=top) for row, top in zip(listed, tops, strict=True)]
 
 
-def _load(photo_path: epath.Path, mask_path: epath.Path, options: Options) -> Pair:
-    pictures, faults = [], []
-    for path in (photo_path, mask_path):
-        try:
-            pictures.append(images.read(path))
-        except UserError as error:
-            faults.append(str(error))
-    if faults:
-        raise UserError(" ".join(faults))
-    photo, mask = pictures
-    ids = masks.read(mask, options.background, len(options.classes), name=str(mask_path))
-    # A mask with an EXIF tag of its own has been turned upright by the reader.
-    mask_frame = options.mask_frame if images.exif_turn(mask) is None else "upright"
-    return photos.align(str(photo_path), photo, Image.fromarray(ids), mask_frame)
+def _one_in_each_folder(root: epath.Path, lists: Sequence[str]) -> Sequence[str]:
+    by_folder: dict[str, str] = {}
+    for name in lists:
+        if (other := by_folder.setdefault(posixpath.dirname(name), name)) != name:
+            raise UserError(f"{root} has both {other} and {name}. Give one of them as --source, or remove one.")
+    return lists

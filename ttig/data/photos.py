@@ -1,15 +1,17 @@
 """What the sources of real photos share: lining a mask up with its photo, and holding photos out."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 
 from PIL import Image
 
 from ttig import images
-from ttig.data.source import Pair, Record
+from ttig.data.source import LeftOut, Pair, Record
 from ttig.errors import UserError
 
 HELD_OUT_SHARE = 0.1
+_FEW = 8
 SPLIT_NAMES = {
     "train": "train",
     "training": "train",
@@ -21,6 +23,13 @@ SPLIT_NAMES = {
 }
 
 
+def split_named_by(path: str) -> str | None:
+    """A folder that is named after a split counts first, then a word of the file's name, and then any word."""
+    *folders, file = path.lower().split("/")
+    words = [*folders, *re.findall("[a-z]+", file), *re.findall("[a-z]+", " ".join(folders))]
+    return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None)
+
+
 def align(name: str, photo: Image.Image, segmentation: Image.Image, mask_frame: str | None) -> Pair:
     """Turns a photo upright by its EXIF tag, together with its mask if that was drawn on the stored pixels.
 
@@ -30,7 +39,7 @@ def align(name: str, photo: Image.Image, segmentation: Image.Image, mask_frame: 
         segmentation: Class ids.
         mask_frame: "upright" or "stored", for a photo whose shape does not tell what the mask was drawn on.
     """
-    turn, stored = images.exif_turn(photo), images.to_rgb(photo)
+    turn, stored = images.exif_turn(photo), images.to_rgb(photo, name)
     upright = stored if turn is None else stored.transpose(turn)
     if segmentation.size not in (stored.size, upright.size):
         sizes = [f"{image.width}×{image.height}" for image in (upright, segmentation)]
@@ -45,6 +54,22 @@ def align(name: str, photo: Image.Image, segmentation: Image.Image, mask_frame: 
             "--mask-frame upright if masks were drawn on photos as viewers show them, or else --mask-frame stored."
         )
     return Pair(upright, segmentation.transpose(turn) if mask_frame == "stored" else segmentation)
+
+
+def split(records: Mapping[str, Record]) -> dict[str, list[Record]]:
+    """As `hold_out`, except that if all the few held-out photos are faulty, the next one joins them."""
+    train, val = hold_out(records).values()
+    while len(train) > 1 and len(val) < _FEW and not any(map(_is_sound, val)):
+        val.append(train.pop(0))
+    return {"train": train, "val": val}
+
+
+def _is_sound(record: Record) -> bool:
+    try:
+        record.load()
+    except (UserError, LeftOut):
+        return False
+    return True
 
 
 def hold_out(records: Mapping[str, Record]) -> dict[str, list[Record]]:

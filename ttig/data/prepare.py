@@ -16,7 +16,7 @@ from PIL import Image
 from tqdm.auto import tqdm
 
 from ttig.data import schema
-from ttig.data.source import SPLITS, Pair, Record, Source
+from ttig.data.source import SPLITS, LeftOut, Pair, Record, Source
 from ttig.errors import UserError
 from ttig.storage import folders
 from ttig.text.tagging import Tagged
@@ -48,7 +48,7 @@ class _Tally:
 
 def prepare(source: Source, out: epath.Path, size: int, skip_faulty: bool = False) -> dict[str, Any]:
     """Stores each photo with a short side of at most `size`. Returns the report."""
-    tally = _Tally(list(source.faults), source.left_out.copy())
+    tally = _Tally(list(source.faults), +source.left_out)
     with folders.creating(out) as draft:
         for split in SPLITS:  # Train comes first, as val is checked against it.
             with contextlib.closing(schema.open_writer(draft, split)) as writer:
@@ -56,6 +56,7 @@ def prepare(source: Source, out: epath.Path, size: int, skip_faulty: bool = Fals
                     writer.write(serialized)
         _require_usable(tally, skip_faulty)
         report = {
+            "form": source.form,
             "splits": tally.counts,
             "vocabulary": len(tally.train_words),
             "left_out": tally.left_out,
@@ -70,7 +71,8 @@ def prepare(source: Source, out: epath.Path, size: int, skip_faulty: bool = Fals
 
 
 def summary(report: dict[str, Any]) -> str:
-    lines = [f"{split}: {n['images']:,} photos, {n['captions']:,} captions" for split, n in report["splits"].items()]
+    lines = [f"found: {report['form']}"] if "form" in report else []  # From format 4 on.
+    lines += [f"{split}: {n['images']:,} photos, {n['captions']:,} captions" for split, n in report["splits"].items()]
     lines += [f"left out: {count:,} {reason}" for reason, count in report["left_out"].items()]
     if report["skipped"]:
         lines.append(f"skipped: {report['skipped']:,} faulty records, listed in {schema.REPORT}")
@@ -116,7 +118,8 @@ def _require_usable(tally: _Tally, skip_faulty: bool) -> None:
 def _encode(record: Record, source: Source, size: int, known: Container[str] | None) -> _Encoded:
     """`known` is the training vocabulary, if the record is held out."""
     captions, faults, left_out = [], [], []
-    for text in record.captions:
+    for typed in record.captions:
+        text = typed.encode(errors="replace").decode()  # JSON can hold half of an emoji.
         try:
             tagged = source.tagger.tag(text)
         except UserError as error:
@@ -134,20 +137,24 @@ def _encode(record: Record, source: Source, size: int, known: Container[str] | N
         else:
             captions.append((text, tagged))
     try:
-        photo, segmentation = _scale_down(record.load(), size)
+        pair = record.load()
+    except LeftOut as reason:
+        return _Encoded(None, b"", [], faults, [*left_out, str(reason)])
     except UserError as error:
         return _Encoded(None, b"", [], [*faults, str(error)], left_out)
     if not captions:
         return _Encoded(None, b"", [], faults, [*left_out, "photos with no caption left"])
+    photo, segmentation = _scale_down(pair, size)
     image, ids = _compress(photo, source.lossless), _compress(segmentation, lossless=True)
-    example = schema.Example(os.path.basename(record.name), photo.height, photo.width, image, ids, captions)
-    return _Encoded(example.serialize(), hashlib.sha256(image).digest(), captions, faults, left_out)
+    name = os.path.basename(record.name).encode(errors="replace").decode()  # A file's name need not be UTF-8.
+    example = schema.Example(name, photo.height, photo.width, image, ids, captions)
+    return _Encoded(example.serialize(), hashlib.sha256(image).digest(), captions, faults, [*left_out, *pair.left_out])
 
 
-def _scale_down(pair: Pair, short_side: int) -> Pair:
+def _scale_down(pair: Pair, short_side: int) -> tuple[Image.Image, Image.Image]:
     scale = min(short_side / min(pair.photo.size), 1)
     size = round(pair.photo.width * scale), round(pair.photo.height * scale)
-    return Pair(
+    return (
         pair.photo.resize(size, Image.Resampling.BILINEAR, reducing_gap=3),
         pair.segmentation.resize(size, Image.Resampling.NEAREST),
     )

@@ -17,6 +17,11 @@ class Pair(NamedTuple):
 
     photo: Image.Image
     segmentation: Image.Image
+    left_out: Sequence[str] = ()  # A reason for each of its annotations that the ids lack.
+
+
+class LeftOut(Exception):
+    """A record that turns out to be of no use, through no fault of the user's. Its message is the reason."""
 
 
 class Record(NamedTuple):
@@ -30,7 +35,9 @@ class Source:
     splits: dict[str, list[Record]]
     classes: Sequence[str]  # The names of ids 1, 2, ...
     tagger: Tagger
+    form: str = "records"  # What kind of source was found, for the report.
     lossless: bool = False  # Store PNG instead of JPEG.
-    official: bool = False  # Official COCO's wordless captions and twin photos are left out, not faults.
+    official: bool = False  # A published set's wordless captions and twin photos are left out, not faults.
     faults: list[str] = dataclasses.field(default_factory=list)  # Records too faulty to list in `splits`.
     left_out: Counter[str] = dataclasses.field(default_factory=Counter)  # Harmless omissions, by reason.
+    holds: object = None  # Whatever must live as long as the records can be loaded.

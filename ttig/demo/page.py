@@ -83,7 +83,7 @@ def _easel(studio: Studio) -> _Easel:
                 classes.append(gr.Dropdown(choices, value=number, label=f"{brush} paints", elem_classes=brush))
     with gr.Row(equal_height=True):
         button = gr.UploadButton("Upload a mask", file_types=["image"], elem_id="upload")
-        background = gr.Textbox(label="Its background, if ambiguous", placeholder="0,255 or #000000", max_lines=1)
+        background = gr.Textbox(label="Its background, if ambiguous", placeholder="white, black or 0,255", max_lines=1)
 
     def upload(file: str, values: str) -> list[Any]:
         strokes, class_ids = studio.upload(file, os.path.basename(file), values or "")

@@ -11,9 +11,10 @@ from jaxtyping import UInt8
 from matplotlib.figure import Figure
 from PIL import Image
 
+from ttig import files
 from ttig.errors import UserError
 from ttig.evaluation import tables
-from ttig.storage import buckets, folders, results
+from ttig.storage import folders, results
 from ttig.storage.results import Line
 
 Curve = list[Line]  # One run's results, by step.
@@ -26,7 +27,7 @@ class Comparison:
 
     @classmethod
     def read(cls, workdirs: Sequence[epath.Path]) -> "Comparison":
-        workdirs = list(dict.fromkeys(map(buckets.absolute, workdirs)))
+        workdirs = list(dict.fromkeys(map(files.absolute, workdirs)))
         configs = [folders.read_manifest(workdir, folders.Kind.RUN)["config"] for workdir in workdirs]
         lines = {workdir: results.read(workdir) for workdir in workdirs}
         protocol = _shared_protocol(lines)

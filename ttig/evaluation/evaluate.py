@@ -3,11 +3,12 @@
 import dataclasses
 import functools
 import time
+from collections.abc import Sequence
 from typing import Literal
 
 from etils import epath
 
-from ttig import hosts
+from ttig import files, hosts
 from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Prepared
 from ttig.errors import UserError
@@ -15,8 +16,7 @@ from ttig.evaluation import tables
 from ttig.evaluation.classifier import Classifier
 from ttig.evaluation.judge import Judge
 from ttig.evaluation.scorer import Options, Scorer
-from ttig.storage import checkpoints, folders, results, runs
-from ttig.storage.exported import Exported
+from ttig.storage import checkpoints, folders, history, results, runs
 
 
 @dataclasses.dataclass
@@ -26,6 +26,7 @@ class Evaluation:
     judge: epath.Path | None = None
     inception: str | None = None
     options: Options = dataclasses.field(default_factory=Options)
+    _scorers: dict[str, Scorer] = dataclasses.field(default_factory=dict, init=False)
 
     def score(self, step: int | Literal["best"] | None = None, save_images: epath.Path | None = None) -> None:
         if save_images:
@@ -35,7 +36,7 @@ class Evaluation:
     def score_if_new(self) -> None:
         """Scores the latest checkpoint, unless it has its line already."""
         steps, _ = hosts.on_lead(self._progress)
-        if not steps or steps[-1] not in self._scored_steps():
+        if not steps or self._unscored(steps[-1:]):
             self.score()
 
     def watch(self, poll_seconds: float) -> None:
@@ -44,8 +45,7 @@ class Evaluation:
         unreadable: set[int] = set()
         while True:
             steps, ended = hosts.on_lead(self._progress)
-            scored = self._scored_steps() if steps else set()
-            if waiting := [step for step in steps if step not in scored | unreadable]:
+            if waiting := self._unscored([step for step in steps if step not in unreadable]):
                 try:
                     found = hosts.on_lead(functools.partial(runs.generator_at, self.workdir, waiting[0]))
                 except UserError:
@@ -64,20 +64,26 @@ class Evaluation:
     def _progress(self) -> tuple[list[int], str | None]:
         """The saved steps, and how training has ended, if it has."""
         if not folders.is_ours(self.workdir):
+            _require_room_for_a_run(self.workdir)
             return [], None
         manifest, steps = folders.read_manifest(self.workdir, folders.Kind.RUN), checkpoints.steps(self.workdir)
         finished = max(steps, default=0) >= manifest["config"]["train"]["steps"]
         return steps, "finished" if finished else "diverged" if manifest.get("diverged") else None
 
-    def _scored_steps(self) -> set[int]:
-        setting = self._setting
+    def _unscored(self, steps: Sequence[int]) -> list[int]:
         lines = hosts.on_lead(lambda: results.read(self.workdir))
-        return {line["step"] for line in lines if setting.items() <= line.items()}
+
+        def is_scored(step: int) -> bool:
+            wanted = {"step": step, **_setting(self._scorer_of(step))}
+            return any(wanted.items() <= line.items() for line in lines)
+
+        return [step for step in steps if not is_scored(step)]
 
     def _record(self, found: runs.Snapshot, save_images: epath.Path | None = None) -> None:
-        scores = self._scorer.score(found.generator, save_images)
-        line = {"step": found.step, "weights": folders.digest(found.generator), **self._setting}
-        line |= {"scores": scores, "real": self._scorer.real_scores}
+        scorer = self._scorer_of(found.step)
+        scores = scorer.score(found.generator, save_images)
+        line = {"step": found.step, "weights": folders.digest(found.generator), **_setting(scorer)}
+        line |= {"scores": scores, "real": scorer.real_scores}
         merit = -scores["kid"] if scores["kid"] is not None else scores["r_precision"] or 0.0
 
         def write() -> bool:  # The line comes last: a watcher that is killed before it does both again.
@@ -85,21 +91,42 @@ class Evaluation:
             results.append(self.workdir, line)
             return best
 
-        best = hosts.on_lead(write)
-        hosts.say(f"\nStep {found.step:,}{', the best so far' * best}:\n{tables.one_result(line)}\n")
+        verdict = ", the best so far" if hosts.on_lead(write) else ""
+        hosts.say(f"\nStep {found.step:,}{verdict}:\n{tables.one_result(line)}\n")
 
-    @property
-    def _setting(self) -> results.Line:
-        """What the lines of this evaluation have in common."""
-        return {"protocol": self._scorer.protocol, "pos_filter": self._scorer.pos_filter}
+    def _scorer_of(self, step: int) -> Scorer:
+        """One serves all the steps that were trained with the same settings."""
+        manifest = hosts.on_lead(lambda: folders.read_manifest(self.workdir, folders.Kind.RUN))
+        key = results.key(history.settings_at(manifest, step))
+        if key not in self._scorers:
+            model = runs.model_of(self.workdir, runs.Snapshot(step, {}))
+            judge = Judge.load(self.judge or self.workdir / runs.ENCODERS_FOLDER)
+            classifier = Classifier.unless_none(self.inception or model.config.pretrained.inception)
+            data = Prepared.open(self.data) if self.data else _data_of(self.workdir, manifest)
+            self._scorers[key] = Scorer(model, data, judge, classifier, self.options, Pipeline)
+        return self._scorers[key]
 
-    @functools.cached_property
-    def _model(self) -> Exported:
-        return runs.model_of(self.workdir, runs.Snapshot(0, {}))
 
-    @functools.cached_property
-    def _scorer(self) -> Scorer:
-        data = Prepared.open(self.data or epath.Path(folders.read_manifest(self.workdir, folders.Kind.RUN)["data"]))
-        judge = Judge.load(self.judge or self.workdir / runs.ENCODERS_FOLDER)
-        classifier = Classifier.unless_none(self.inception or self._model.config.pretrained.inception)
-        return Scorer(self._model, data, judge, classifier, self.options, Pipeline)
+def _require_room_for_a_run(folder: epath.Path) -> None:
+    """A watcher may start before its trainer, but no trainer takes a folder that holds other things."""
+    entries = [entry for entry in folder.iterdir() if not files.is_draft(entry)] if folder.is_dir() else []
+    if runs_inside := [entry for entry in entries if folders.kind_of(entry) == folders.Kind.RUN]:
+        raise UserError(f"{folder} is not a run, but holds one. Give --workdir {runs_inside[0]}.")
+    if any(entry.name != runs.ENCODERS_FOLDER for entry in entries) and not folders.is_ours(folder):
+        raise UserError(f"{folder} is not a run, and is not empty. Give the --workdir of `ttig train`.")
+
+
+def _setting(scorer: Scorer) -> results.Line:
+    """What the lines of one scorer have in common."""
+    return {"protocol": scorer.protocol, "pos_filter": scorer.pos_filter}
+
+
+def _data_of(run: epath.Path, manifest: history.Manifest) -> Prepared:
+    """The data set that trained the run: where it was then, or beside the run if the two have moved together."""
+    stored = epath.Path(manifest["data"])
+    for folder in (stored, *(parent / stored.name for parent in files.absolute(run).parents[:2])):
+        if folders.kind_of(folder) == folders.Kind.DATA:
+            data = Prepared.open(folder)
+            if data.fingerprint == manifest["fingerprints"]["data"]:
+                return data
+    raise UserError(f"The data set that trained {run} is no longer in {stored}. Name it, or another, with --data.")

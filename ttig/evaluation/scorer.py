@@ -14,6 +14,7 @@ from jaxtyping import Array, UInt8
 from tqdm.auto import tqdm
 
 from ttig import hosts, images, ops, sharding
+from ttig.config import SCORE_GROUPS
 from ttig.errors import UserError
 from ttig.evaluation import segmentation, tally
 from ttig.evaluation.classifier import Classifier, default_batch_size
@@ -57,8 +58,8 @@ class Scorer:
         self.pos_filter = self._config.text.pos_filter = model.config.text.pos_filter or options.filter_captions
         self.samples = options.samples or min(self._config.evaluate.samples, data.count("val", "captions"))
         self._batch_size = options.batch_size or default_batch_size() * self._mesh.size
-        if self.samples < tally.GROUPS:
-            raise UserError(f"Scores need at least {tally.GROUPS} samples, not {self.samples}. Set --samples.")
+        if self.samples < SCORE_GROUPS:
+            raise UserError(f"Scores need at least {SCORE_GROUPS} samples, not {self.samples}. Set --samples.")
         sharding.check_batch_size("--batch-size", self._batch_size, self._mesh.size)
         if model.classes and model.classes != list(data.classes):
             raise UserError(f"The model takes class labels, and {data.folder} has other classes than it knows.")

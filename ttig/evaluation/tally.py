@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from ttig.config import SCORE_GROUPS
 from ttig.evaluation.classifier import Classifier
 from ttig.metrics import distributions, regions, retrieval
 
-GROUPS = 10  # Of IS and R-precision, each of which is a mean and a deviation over them.
 KID_BLOCK = 1_000
 
 _KEPT_KID_BLOCKS = 5
@@ -86,9 +86,11 @@ class Tally:
     def __init__(self, captions: Captions, classifier: Classifier | None) -> None:
         self._captions, self._classifier = captions, classifier
         count = len(captions.image_id)
-        self._group_of = np.repeat(np.arange(GROUPS), np.diff(np.arange(GROUPS + 1) * count // GROUPS))
-        self._inception = distributions.InceptionScore(GROUPS, len(classifier.head) if classifier else 0)
-        self._hits = np.zeros(GROUPS)
+        self._group_of = np.repeat(
+            np.arange(SCORE_GROUPS), np.diff(np.arange(SCORE_GROUPS + 1) * count // SCORE_GROUPS)
+        )
+        self._inception = distributions.InceptionScore(SCORE_GROUPS, len(classifier.head) if classifier else 0)
+        self._hits = np.zeros(SCORE_GROUPS)
         self._ious: dict[str, list[float]] = {"mask_iou": [], "shuffled_mask_iou": []}
 
     def add(self, numbers: Int[np.ndarray, " N"], seen: Seen) -> None:

@@ -104,6 +104,7 @@ def _winograd_pays(kernel: Array, pixels: int, scale: float) -> bool:
 
 def _multiply_patches(x: Array, kernel: Array, stride: int, padding: Padding) -> Array:
     """One matmul, whose gradients are matmuls too. XLA's own are several times slower."""
-    patches = direct.patches(jnp.pad(x, ((0, 0), *padding, (0, 0))), *kernel.shape[:2], stride)
+    rows, columns = kernel.shape[:2]
+    patches = direct.patches(jnp.pad(x, ((0, 0), *padding, (0, 0))), rows, columns, stride)
     y = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, kernel.shape[-1])
     return y.reshape(*patches.shape[:3], -1)

@@ -1,8 +1,6 @@
 """Layers shared by the networks. Weights are float32, and each layer computes in its input's type."""
 
 import flax.linen as nn
-import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ttig.models.convolution import convolve, upsample_and_convolve

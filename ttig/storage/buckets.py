@@ -6,16 +6,7 @@ from pathlib import Path
 import filelock
 from etils import epath
 
-from ttig import hosts
-
-
-def is_remote(path: epath.Path) -> bool:
-    return "://" in str(path)
-
-
-def absolute(path: epath.Path) -> epath.Path:
-    """epath's own `resolve` would turn gs://bucket into a local folder named "gs:"."""
-    return path if is_remote(path) else path.resolve()
+from ttig import files, hosts
 
 
 def copy_tree(source: epath.Path, target: epath.Path, last: str = "") -> None:
@@ -30,7 +21,7 @@ def copy_tree(source: epath.Path, target: epath.Path, last: str = "") -> None:
 
 def local_copy(folder: epath.Path, contents: str) -> epath.Path:
     """A local folder itself, or this host's copy of a remote one. `contents` names what it holds, to fetch it once."""
-    if not is_remote(folder):
+    if not files.is_remote(folder):
         return folder
     copy: Path = hosts.cache_folder() / "copies" / uuid.uuid5(uuid.NAMESPACE_URL, contents).hex
     with filelock.FileLock(copy.with_suffix(".lock")):  # A GPU node runs one process for each of its devices.

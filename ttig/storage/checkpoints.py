@@ -5,7 +5,7 @@ import functools
 import operator
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -14,23 +14,43 @@ import orbax.checkpoint as ocp
 from etils import epath
 from flax import traverse_util
 
+from ttig import files, hosts
 from ttig.errors import UserError
-from ttig.storage import buckets
 from ttig.structs import Params
+
+
+class _AllBut(ocp.checkpoint_managers.PreservationPolicy):
+    spent: Collection[int] = ()
+
+    def should_preserve(self, checkpoints: Sequence[Any], *, context: Any) -> list[bool]:
+        return [checkpoint.step not in self.spent for checkpoint in checkpoints]
 
 
 class Checkpoints:
     """Saves in the background, on every host. A checkpoint appears only once it is complete."""
 
-    def __init__(self, manager: ocp.CheckpointManager) -> None:
-        self._manager = manager
+    def __init__(self, workdir: epath.Path) -> None:
+        self._policy = _AllBut()
+        options = ocp.CheckpointManagerOptions(preservation_policy=self._policy, cleanup_tmp_directories=True)
+        self._manager = ocp.CheckpointManager(_folder(workdir), options=options)
 
     def latest_step(self) -> int | None:
         return self._manager.latest_step()
 
-    def save(self, step: int, state: Any) -> None:
+    def steps(self) -> list[int]:
+        """With the one that is being saved."""
+        return sorted(self._manager.all_steps())
+
+    def save(self, step: int, state: Any, replacing: Collection[int]) -> None:
+        """The steps that it is `replacing` are deleted once it is complete."""
+        self.wait()
+        self._policy.spent = replacing
         with self._saving():
             self._manager.save(step, args=ocp.args.PyTreeSave(state), force=True)
+
+    def wait(self) -> None:
+        with self._saving():
+            self._manager.wait_until_finished()
 
     def check(self) -> None:
         """Raises if a save has failed in the background."""
@@ -59,19 +79,14 @@ class Checkpoints:
 
 
 @contextlib.contextmanager
-def writing(workdir: epath.Path, keep: int, keep_every: int) -> Iterator[Checkpoints]:
-    """Opens a workdir's checkpoints, to keep the last few and each multiple of `keep_every`, unless that is 0."""
-    options = ocp.CheckpointManagerOptions(
-        max_to_keep=keep, keep_period=keep_every or None, cleanup_tmp_directories=True
-    )
-    store = Checkpoints(ocp.CheckpointManager(_folder(workdir), options=options))
+def writing(workdir: epath.Path) -> Iterator[Checkpoints]:
+    store = Checkpoints(workdir)
     try:
         yield store
-    except jax.errors.JaxRuntimeError:
-        raise  # Another host may be dead, and a save would wait for it.
-    except BaseException:
-        with contextlib.suppress(UserError):  # The first error is the one to show.
-            store.close()
+    except BaseException as error:
+        if not hosts.is_failed_program(error):  # Another host may be dead, and a save would wait for it.
+            with contextlib.suppress(UserError):  # The first error is the one to show.
+                store.close()
         raise
     store.close()
 
@@ -106,7 +121,7 @@ def read_parts(
 
 
 def _folder(workdir: epath.Path) -> epath.Path:
-    return buckets.absolute(workdir) / "checkpoints"
+    return files.absolute(workdir) / "checkpoints"
 
 
 def _at(tree: Any, path: Sequence[str]) -> Any:

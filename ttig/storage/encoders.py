@@ -6,7 +6,7 @@ from etils import epath
 
 from ttig import config as configs
 from ttig.errors import UserError
-from ttig.storage import folders
+from ttig.storage import folders, history
 from ttig.structs import Params
 from ttig.text.tagging import Tagger
 from ttig.text.vocabulary import Vocabulary
@@ -34,11 +34,11 @@ class Encoders:
             raise UserError(f"{folder} has no {WEIGHTS} yet. Let `ttig pretrain` reach its first checkpoint.")
         stored = folders.read_weights(folder / WEIGHTS)
         return cls(
-            config=configs.from_dict(manifest["config"]),
+            config=history.config_at(manifest, int(stored["step"])),
             tagger=folders.read_tagger(folder),
             vocabulary=folders.read_vocabulary(folder),
             text_encoder=stored["text_encoder"],
-            image_encoder=stored["image_encoder"],
+            image_encoder=stored.get("image_encoder", {}),
             step=int(stored["step"]),
             retrieval=float(stored["retrieval"]),
             ancestors=manifest["ancestors"],

@@ -10,6 +10,7 @@ import numpy as np
 from etils import epath
 
 from ttig import config as configs
+from ttig import files
 from ttig.errors import UserError
 from ttig.storage import folders
 from ttig.structs import Params
@@ -19,6 +20,7 @@ from ttig.text.vocabulary import Vocabulary
 _TEXT_ENCODER, _GENERATOR = "text_encoder.safetensors", "generator.safetensors"
 FILES = (folders.TAGGER, folders.VOCABULARY, _TEXT_ENCODER, _GENERATOR)  # Beside the manifest.
 CARD = "README.md"
+ALL_FILES = (*FILES, CARD, folders.MANIFEST)  # The manifest comes last, as it marks a model as complete.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,14 +58,14 @@ class Exported:
     def save(self, folder: epath.Path, card: str = "") -> None:
         """Creates a new folder, all at once."""
         with folders.creating(folder) as draft:
-            self.write(draft, card)
+            self._write(draft, card)
 
-    def write(self, folder: epath.Path, card: str) -> None:
+    def _write(self, folder: epath.Path, card: str) -> None:
         folders.write_text_tools(folder, self.tagger, self.vocabulary)
         folders.write_weights(folder / _TEXT_ENCODER, self.text_encoder)
         folders.write_weights(folder / _GENERATOR, self.generator)
         if card:
-            folders.write_bytes(folder / CARD, card.encode())
+            files.write(folder / CARD, card.encode())
         about = {"step": self.step, "classes": self.classes, "config": self.settings, "towers": self.towers}
         folders.write_manifest(folder, folders.Kind.MODEL, **about, checksums=_checksums(folder, about))
 

@@ -5,7 +5,6 @@ import enum
 import hashlib
 import json
 import tempfile
-import uuid
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +14,7 @@ import safetensors.numpy
 from etils import epath
 from flax import traverse_util
 
+from ttig import files
 from ttig.errors import UserError
 from ttig.storage import buckets
 from ttig.structs import Params
@@ -69,7 +69,7 @@ def is_ours(folder: epath.Path) -> bool:
 
 
 def require_unused(folder: epath.Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(not _is_draft(entry) for entry in folder.iterdir())):
+    if folder.exists() and (not folder.is_dir() or any(not files.is_draft(entry) for entry in folder.iterdir())):
         raise UserError(f"{folder} already exists and is not empty. Name a new folder, or delete this one.")
 
 
@@ -77,29 +77,30 @@ def require_unused(folder: epath.Path) -> None:
 def creating(folder: epath.Path) -> Iterator[epath.Path]:
     """Yields a draft that becomes `folder` only once complete, so an interrupted write never looks finished."""
     require_unused(folder)
-    if buckets.is_remote(folder):  # A bucket cannot rename a folder. There, the manifest marks completion.
+    if files.is_remote(folder):  # A bucket cannot rename a folder. There, the manifest marks completion.
         with tempfile.TemporaryDirectory() as local:
             yield epath.Path(local)
             buckets.copy_tree(epath.Path(local), folder, last=MANIFEST)
         return
     folder = folder.resolve()
-    draft = _draft_of(folder)
-    draft.mkdir(parents=True)
-    try:
-        yield draft
-        if folder.exists():
-            # Moving the files keeps a folder that is a mount point or a shell's current one.
-            for file in sorted(draft.iterdir(), key=lambda file: file.name == MANIFEST):
-                file.rename(folder / file.name)
-        else:
-            draft.rename(folder)
-    finally:
-        draft.rmtree(missing_ok=True)
+    with files.alone_in(folder):
+        require_unused(folder)  # Another command may have finished it just now.
+        draft = files.new_draft(folder)
+        try:
+            yield draft
+            if folder.exists():
+                # Moving the files keeps a folder that is a mount point or a shell's current one.
+                for file in sorted(draft.iterdir(), key=lambda file: file.name == MANIFEST):
+                    file.rename(folder / file.name)
+            else:
+                draft.rename(folder)
+        finally:
+            draft.rmtree(missing_ok=True)
 
 
 def write_json(path: epath.Path, content: Any, indent: int | None = None) -> None:
     """Without `indent` it has no line end, which Git could convert and so change the file's checksum."""
-    write_bytes(path, json.dumps(content, indent=indent).encode() + b"\n" * bool(indent))
+    files.write(path, json.dumps(content, indent=indent).encode() + b"\n" * bool(indent))
 
 
 def read_json(path: epath.Path) -> Any:
@@ -109,7 +110,7 @@ def read_json(path: epath.Path) -> Any:
 
 def write_weights(path: epath.Path, params: Params) -> None:
     flat = traverse_util.flatten_dict(jax.device_get(params), sep="/")
-    write_bytes(path, safetensors.numpy.save({name: np.array(value, order="C") for name, value in flat.items()}))
+    files.write(path, safetensors.numpy.save({name: np.array(value, order="C") for name, value in flat.items()}))
 
 
 def read_weights(path: epath.Path) -> Params:
@@ -142,30 +143,6 @@ def read_tagger(folder: epath.Path) -> Tagger:
 def read_vocabulary(folder: epath.Path) -> Vocabulary:
     with reading(folder / VOCABULARY):
         return Vocabulary(read_json(folder / VOCABULARY))
-
-
-def _draft_of(path: epath.Path) -> epath.Path:
-    name = f".{path.name}.{uuid.uuid4().hex[:8]}.incomplete"
-    return path / name if path.is_dir() else path.parent / name
-
-
-def _is_draft(path: epath.Path) -> bool:
-    """A killed process leaves its draft behind."""
-    return path.name.startswith(".") and path.name.endswith(".incomplete")
-
-
-def write_bytes(path: epath.Path, content: bytes) -> None:
-    """Replaces a file all at once, as a bucket does by itself."""
-    if buckets.is_remote(path):
-        path.write_bytes(content)
-        return
-    draft = _draft_of(path)
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 @contextlib.contextmanager

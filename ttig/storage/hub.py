@@ -13,6 +13,8 @@ _REPOSITORY = re.compile(r"(?P<prefix>hf://)?(?P<id>(?P<owner>\w[\w-]*)/\w[\w.-]
 
 def model_folder(name: str | os.PathLike[str]) -> epath.Path:
     """A string "owner/name[@revision]" is a repository, unless "owner" is here: then it is a path, perhaps misspelt."""
+    if not isinstance(name, str | os.PathLike) or "\0" in str(name):
+        raise UserError(f"A model is named by its folder or its Hugging Face repository, and {name!r} is neither.")
     found = _REPOSITORY.fullmatch(name) if isinstance(name, str) else None
     if not found or (not found["prefix"] and os.path.lexists(found["owner"])):
         return epath.Path(name).expanduser()

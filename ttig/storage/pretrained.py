@@ -9,6 +9,7 @@ import safetensors
 import safetensors.numpy
 from etils import epath
 
+from ttig import files
 from ttig.config import Config
 from ttig.errors import UserError
 from ttig.models.backbones import BACKBONES
@@ -70,7 +71,7 @@ def locate(source: str, network: str, name: str = _FILE) -> epath.Path:
     """One of a network's files, on this machine."""
     with _blaming(source, network):
         folder = epath.Path(source)
-        if buckets.is_remote(folder):
+        if files.is_remote(folder):
             folder = buckets.local_copy(folder, f"{folder} at {(folder / _FILE).stat().mtime}")
         if not folder.is_dir():
             return epath.Path(huggingface_hub.hf_hub_download(source, name))
@@ -83,10 +84,13 @@ def stage(config: Config, out: epath.Path) -> None:
     """Copies what ttig uses of each network that the config needs to `out/NETWORK`. That leaves out 99.8% of VGG."""
     for network, source in needed(config).items():
         content = safetensors.numpy.save({name: np.array(x, order="C") for name, x in read(source, network).items()})
+        companions = {name: locate(source, network, name).read_bytes() for name in _WEIGHTS[network].companions}
         (out / network).mkdir(parents=True, exist_ok=True)
-        folders.write_bytes(out / network / _FILE, content)
-        for name in _WEIGHTS[network].companions:
-            folders.write_bytes(out / network / name, locate(source, network, name).read_bytes())
+        for name, its_content in ({_FILE: content} | companions).items():
+            path = out / network / name
+            if path.exists() and path.read_bytes() != its_content:
+                raise UserError(f"{path} already exists, and holds something else. Move it, or name another --out.")
+            files.write(path, its_content)
 
 
 def is_at_hand(source: str) -> bool:

@@ -1,12 +1,15 @@
 """What `evaluate` adds to a run: results.jsonl, and a copy of the best generator under each protocol."""
 
+import contextlib
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+import filelock
 from etils import epath
 
+from ttig import files
 from ttig.errors import UserError
 from ttig.storage import folders
 from ttig.structs import Params
@@ -34,8 +37,11 @@ def read(workdir: epath.Path) -> list[Line]:
 
 
 def append(workdir: epath.Path, line: Line) -> None:
-    with (workdir / FILE).open("a") as file:
-        file.write(json.dumps({"format_version": _FORMAT_VERSION, **line}, allow_nan=False) + "\n")
+    """Rewrites the file, as a full disk would cut an appended line short."""
+    with contextlib.nullcontext() if files.is_remote(workdir) else filelock.FileLock(workdir / f".{FILE}.lock"):
+        lines = (workdir / FILE).read_bytes().splitlines() if (workdir / FILE).exists() else []
+        lines.append(json.dumps({"format_version": _FORMAT_VERSION, **line}, allow_nan=False).encode())
+        files.write(workdir / FILE, b"\n".join(lines) + b"\n")
 
 
 def key(settings: Mapping[str, Any]) -> str:
@@ -61,6 +67,10 @@ def kept(workdir: epath.Path) -> Iterator[Best]:
     """The best under each protocol, starting with the one that was used last."""
     files = dict.fromkeys(_best_file(workdir, line) for line in reversed(read(workdir)))
     return (_read_best(file) for file in files if file.exists())
+
+
+def best_steps(workdir: epath.Path) -> set[int]:
+    return {_read_best(file).step for file in (workdir / "best").glob("*.safetensors")}
 
 
 def _read_best(file: epath.Path) -> Best:

@@ -6,7 +6,7 @@ from etils import epath
 
 from ttig import config as configs
 from ttig.errors import UserError
-from ttig.storage import checkpoints, folders, results
+from ttig.storage import checkpoints, folders, history, results
 from ttig.storage.encoders import Encoders
 from ttig.storage.exported import Exported
 from ttig.structs import Params
@@ -53,7 +53,7 @@ def generator_at(workdir: epath.Path, step: int | Literal["best"] | None) -> Sna
 def model_of(workdir: epath.Path, snapshot: Snapshot) -> Exported:
     manifest = folders.read_manifest(workdir, folders.Kind.RUN)
     encoders = Encoders.load(workdir / ENCODERS_FOLDER)
-    return model_from(configs.from_dict(manifest["config"]), manifest["classes"], encoders, snapshot)
+    return model_from(history.config_at(manifest, snapshot.step), manifest["classes"], encoders, snapshot)
 
 
 def model_from(config: configs.Config, classes: list[str], encoders: Encoders, snapshot: Snapshot) -> Exported:

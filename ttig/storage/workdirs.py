@@ -12,9 +12,9 @@ from typing import Any
 from etils import epath
 
 from ttig import config as configs
-from ttig import hosts
+from ttig import files, hosts
 from ttig.errors import Diverged, UserError
-from ttig.storage import buckets, folders
+from ttig.storage import checkpoints, folders, history
 
 _FIXED_SECTIONS = {
     folders.Kind.ENCODERS: ("seed", *configs.ENCODER_SECTIONS),
@@ -27,6 +27,8 @@ class Workdir:
     folder: epath.Path
     kind: folders.Kind
     trainer: str  # Who holds it.
+    manifest: history.Manifest
+    is_finished: bool
 
     def check(self) -> None:
         """Stops a trainer that another has replaced. A bucket has no locks, so there the newer one wins."""
@@ -48,28 +50,38 @@ def claim(
     """Creates the workdir with the files that `furnish` writes, or checks that it can be resumed.
 
     `fingerprints` identify the folders that the run reads, by flag. `details` go into the manifest.
+    A workdir that has reached the config's last step is left as it is.
     """
     trainer = hosts.on_lead(lambda: f"process {os.getpid()} on {socket.gethostname()} ({uuid.uuid4().hex[:8]})")
-    manifest = {"config": config.to_dict(), "data": str(buckets.absolute(data)), "fingerprints": fingerprints}
-    manifest |= {"trainer": trainer, **details}
+    current = {"config": config.to_dict(), "data": str(files.absolute(data)), "trainer": trainer}
 
-    def take() -> None:
+    def take() -> Workdir:
         if not folders.is_ours(folder):
             with folders.creating(folder) as draft:
                 furnish(draft)
-                folders.write_manifest(draft, kind, **manifest)
-        before = folders.read_manifest(folder, kind)
-        if not buckets.is_remote(folder):
-            held.enter_context(_lock(folder, before["trainer"]))
+                folders.write_manifest(draft, kind, **current, fingerprints=fingerprints, **details)
+        if not files.is_remote(folder):
+            held.enter_context(_lock(folder, folders.read_manifest(folder, kind)["trainer"]))
+        before, reached = folders.read_manifest(folder, kind), max(checkpoints.steps(folder), default=0)
         _require_resumable(folder, kind, before, config, fingerprints)
+        changes = configs.differences(history.config_at(before, reached), config, list(config)) if reached else []
+        if reached >= config[kind].steps:
+            unused = f" These changes have no effect: {'; '.join(changes)}." if changes else ""
+            print(f"{kind}: found the checkpoint of step {reached:,}, so there is nothing to train.{unused}")
+            return Workdir(folder, kind, trainer, before, is_finished=True)
+        for change in changes:
+            print(f"{kind}: {change}.")
+        manifest = details | current | {"fingerprints": fingerprints}
+        manifest["earlier"] = history.earlier(before, reached, config)
         folders.write_manifest(folder, kind, **manifest)
+        return Workdir(folder, kind, trainer, manifest, is_finished=False)
 
     with contextlib.ExitStack() as held:
-        hosts.on_lead(take)
+        workdir = hosts.on_lead(take)
         try:
-            yield Workdir(folder, kind, trainer)
-        except Diverged:
-            hosts.on_lead(lambda: folders.write_manifest(folder, kind, **manifest, diverged=True))  # For a watcher.
+            yield workdir
+        except Diverged:  # A watcher needs to know.
+            hosts.on_lead(lambda: folders.write_manifest(folder, kind, **workdir.manifest, diverged=True))
             raise
 
 
@@ -95,12 +107,9 @@ def _require_resumable(
     config: configs.Config,
     fingerprints: Mapping[str, str | None],
 ) -> None:
-    old_config = configs.from_dict(before["config"])
-    conflicts = configs.differences(old_config, config, _FIXED_SECTIONS[kind])
+    conflicts = configs.differences(configs.from_dict(before["config"]), config, _FIXED_SECTIONS[kind])
     for name, now in fingerprints.items():
         if (then := before["fingerprints"][name]) != now:
             conflicts.append(f"--{name} was ({then or 'not given'}) and is now ({now or 'not given'})")
     if conflicts:
         raise UserError(f"Cannot resume {folder}: {'; '.join(conflicts)}. Undo that, or name a new --workdir.")
-    for change in configs.differences(old_config, config, list(config)):
-        print(f"{kind}: {change}.")

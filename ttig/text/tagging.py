@@ -3,7 +3,7 @@
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import nltk
@@ -37,8 +37,13 @@ def tokenize(caption: str) -> list[str]:
             f"The caption has {len(caption):,} characters, and the limit is {MAX_CAPTION_CHARACTERS:,}. Shorten it."
         )
     text = unicodedata.normalize("NFKC", caption).lower().translate(_PLAIN_QUOTES)
-    text = "".join(character if character.isprintable() else " " for character in text)
+    text = "".join(" " if _is_blank(character) else character for character in text)
     return _TOKENIZER.tokenize(_ATTACHED_MARK.sub(r" \g<0> ", text))
+
+
+def _is_blank(character: str) -> bool:
+    """Emoji, and the selectors that follow them, would otherwise become part of the word before."""
+    return not character.isprintable() or unicodedata.category(character) == "So" or character in "\ufe0e\ufe0f"
 
 
 def has_english() -> bool:
@@ -98,7 +103,18 @@ class Tagger:
         weights, tagdict, classes = self._perceptron.encode_json_obj()
         return {"weights": weights, "tagdict": tagdict, "classes": sorted(classes)}
 
-    def tag(self, caption: str) -> Tagged:
-        """Tags the whole sentence, as punctuation and filler are context for the other words."""
-        words = [pair for pair in self._perceptron.tag(tokenize(caption)) if any(map(str.isalnum, pair[0]))]
+    def tag(self, caption: str, known: Container[str] = ()) -> Tagged:
+        words = self.parts_of_speech(caption, known)
         return Tagged([word for word, _ in words], [tag.startswith(KEPT_TAGS) for _, tag in words])
+
+    def parts_of_speech(self, caption: str, known: Container[str] = ()) -> list[tuple[str, str]]:
+        """Tags the whole sentence, as punctuation and filler are context for the other words.
+
+        An unknown compound, such as "red-striped", is taken apart if any of its parts is `known`.
+        """
+        tokens: list[str] = []
+        for token in tokenize(caption):
+            parts = re.findall(r"[^\W_]+", token)
+            is_compound = token not in known and "'" not in token and any(part in known for part in parts)
+            tokens += parts if is_compound else [token]
+        return [(word, tag) for word, tag in self._perceptron.tag(tokens) if any(map(str.isalnum, word))]

@@ -45,7 +45,7 @@ class Vocabulary:
         self.words = list(words)
         self._ids = {word: number for number, word in enumerate(self.words, start=PADDING_ID + 1)}
 
-    def __contains__(self, word: str) -> bool:
+    def __contains__(self, word: object) -> bool:
         return word in self._ids
 
     def __getitem__(self, word: str) -> int:

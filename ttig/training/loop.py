@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import itertools
+import math
+import signal
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -14,10 +16,11 @@ from jax.sharding import Mesh
 
 from ttig import hosts, memory, sharding
 from ttig.errors import Diverged, Preempted
-from ttig.storage import checkpoints
+from ttig.storage import checkpoints, history, results, retention
+from ttig.storage.folders import Kind
 from ttig.storage.workdirs import Workdir
 from ttig.structs import Batch, Scalar
-from ttig.training import profiling
+from ttig.training import profiling, stopping
 from ttig.training.progress import Progress
 from ttig.training.state import GanState, PretrainState
 
@@ -29,7 +32,13 @@ class Schedule:
     checkpoint_every: int
     keep_checkpoints: int = 1
     keep_every: int = 0
+    keep_series: int = 0
+    series_gb: float = math.inf
     profile: bool = False
+
+    def saves(self, step: int) -> bool:
+        is_milestone = self.keep_every and step % self.keep_every == 0
+        return bool(is_milestone or step % self.checkpoint_every == 0 or step == self.steps)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,15 +59,15 @@ class Job[State: (GanState, PretrainState)]:
 
 def run(job: Job[Any], schedule: Schedule, mesh: Mesh, workdir: Workdir) -> None:
     """Trains up to `schedule.steps`, from the workdir's latest checkpoint if it has one."""
+    if workdir.is_finished:
+        return
     layout = sharding.state_layout(jax.eval_shape(job.initial_state), mesh, job.shard_state)
     with contextlib.ExitStack() as stack:
-        told_to_stop = stack.enter_context(hosts.catching_sigterm())
-        store = stack.enter_context(checkpoints.writing(workdir.folder, schedule.keep_checkpoints, schedule.keep_every))
+        told_to_stop = stack.enter_context(stopping.catching_sigterm())
+        store = stack.enter_context(checkpoints.writing(workdir.folder))
         start = store.latest_step() or 0
         if start:
             hosts.say(f"{job.name}: found the checkpoint of step {start:,}.")
-        if start >= schedule.steps:
-            return
         hosts.say(f"{job.name}: compiling the step.")
         state = _resume_or_start(job, store, start, mesh, layout)
         _require_finite_weights(job.complete(state), start)  # Compiles both now: a preemption leaves no time to.
@@ -69,6 +78,7 @@ def run(job: Job[Any], schedule: Schedule, mesh: Mesh, workdir: Workdir) -> None
         memory.keep_freed_blocks()
         profile = stack.enter_context(profiling.tracing(workdir.folder, start, schedule.steps, schedule.profile))
         progress = stack.enter_context(Progress(job.name, start, schedule.steps))
+        interrupted = stack.enter_context(stopping.catching_ctrl_c())  # Until now, there was nothing to save.
         pending: list[Mapping[str, Scalar]] = []
         for step in range(start + 1, schedule.steps + 1):
             asked = time.perf_counter()
@@ -81,7 +91,7 @@ def run(job: Job[Any], schedule: Schedule, mesh: Mesh, workdir: Workdir) -> None
             progress.advance(len(batch.image), waited)
 
             stops = told_to_stop(step)
-            scheduled = step % schedule.checkpoint_every == 0 or step == schedule.steps
+            scheduled = schedule.saves(step)
             if stops or scheduled or step % schedule.log_every == 0:
                 means, pending = _finite_means(pending, step), []
                 workdir.check()
@@ -92,11 +102,23 @@ def run(job: Job[Any], schedule: Schedule, mesh: Mesh, workdir: Workdir) -> None
                 _require_finite_weights(state, step)
                 if scheduled:
                     job.review(step, state)
-                store.save(step, state)
+                store.save(step, state, _spent(workdir, schedule, [*store.steps(), step], state))
             if stops:
                 break
-    if stops:
-        raise Preempted(f"Stopped by SIGTERM, after saving step {step:,}. Rerun the command to resume.")
+        store.wait()  # While a second Ctrl-C still stops at once.
+    if stops or interrupted.is_set():
+        raise Preempted(step, signal.SIGINT if interrupted.is_set() else signal.SIGTERM)
+
+
+def _spent(workdir: Workdir, schedule: Schedule, steps: Sequence[int], state: Any) -> set[int]:
+    """The checkpoints that are no longer needed once the last of these is saved."""
+    pinned = {*steps[-schedule.keep_checkpoints :]}
+    if workdir.kind == Kind.RUN:
+        pinned |= {step for step in steps if history.is_milestone(workdir.manifest, step)}
+        pinned |= hosts.on_lead(lambda: results.best_steps(workdir.folder))
+    gigabytes = sum(array.nbytes for array in jax.tree.leaves(state)) / 1e9
+    series = int(min(schedule.keep_series, schedule.series_gb / gigabytes))
+    return set(steps) - retention.kept(steps, pinned, series)
 
 
 def _resume_or_start(job: Job[Any], store: checkpoints.Checkpoints, start: int, mesh: Mesh, layout: Any) -> Any:

@@ -15,7 +15,7 @@ from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Prepared
 from ttig.losses.damsm import sentence_scores
 from ttig.metrics.retrieval import retrieval_rate
-from ttig.storage import checkpoints, encoders, folders, workdirs
+from ttig.storage import encoders, folders, workdirs
 from ttig.structs import Params
 from ttig.training import finetune, loop
 from ttig.training.pretrain_inputs import Inputs, Towers
@@ -38,7 +38,7 @@ def pretrain(
     settings, mesh = config.pretrain, sharding.make_mesh()
     sharding.check_batch_size("pretrain.batch_size", settings.batch_size, mesh.size)
     data = Prepared.open(data_folder)
-    parent = finetune.parent_encoders(init_from, config) if init_from else None
+    parent = finetune.encoders_to_fine_tune(init_from, folder, config)
     vocabulary = parent.vocabulary.extended(data.vocabulary.words) if parent else data.vocabulary
     earlier_towers = hosts.on_lead(lambda: encoders.towers_of(folder))
     towers = Towers.load(config, earlier_towers | (parent.towers if parent else {}))
@@ -56,19 +56,22 @@ def pretrain(
         learnt = sharding.fetch(mesh, params)
         hosts.on_lead(lambda: _keep_if_best(folder, inputs.to_store(*learnt), step, retrieval))
 
+    def furnish(draft: epath.Path) -> None:
+        folders.write_text_tools(draft, folders.read_tagger(data_folder), vocabulary)
+        if parent:
+            finetune.keep_copy(parent, draft)
+
     with workdirs.claim(
         folder,
         folders.Kind.ENCODERS,
         config,
         data_folder,
         fingerprints={"data": data.fingerprint, "init-from": parent.fingerprint() if parent else None},
-        furnish=lambda draft: folders.write_text_tools(draft, folders.read_tagger(data_folder), vocabulary),
+        furnish=furnish,
         ancestors=[*parent.ancestors, parent.fingerprint()] if parent else [],
         towers=towers.hashes,
     ) as workdir:
-        reached = hosts.on_lead(lambda: max(checkpoints.steps(folder), default=0))
-        if reached >= settings.steps:  # Before the features are computed for nothing.
-            hosts.say(f"pretrain: found the checkpoint of step {reached:,}.")
+        if workdir.is_finished:
             return
         rows = sharding.local_rows(mesh, settings.batch_size)
         pipeline = Pipeline(data, vocabulary, config, settings.batch_size, settings.max_words, rows)

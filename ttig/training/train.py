@@ -37,11 +37,12 @@ def train(
     """Runs or resumes training in `folder`. `init_from` names a run or a model to fine-tune."""
     settings, mesh = config.train, sharding.make_mesh()
     sharding.check_batch_size("train.batch_size", settings.batch_size, mesh.size)
+    if not encoders_folder.exists() and finetune.has_started(folder):  # They may have gone with the run's parent.
+        encoders_folder = folder / runs.ENCODERS_FOLDER
     data, encoders = Prepared.open(data_folder), runs.load_encoders(encoders_folder, config)
     _require_vocabulary(data, encoders, encoders_folder)
     classes = list(data.classes) if config.generator.class_labels else []
-    if init_from:
-        finetune.check_parent(init_from, folder, config, encoders)
+    parent = hosts.on_lead(lambda: finetune.lineage(init_from, folder, config, encoders))
     frozen = sharding.put(Frozen.load(config, encoders), sharding.replicated(mesh))
     gan = Gan(config, build.networks(config, encoders.vocabulary.size, len(classes), training=True))
     rows = sharding.local_rows(mesh, settings.batch_size)
@@ -55,11 +56,14 @@ def train(
         fingerprints={
             "data": data.fingerprint,
             "encoders": encoders.fingerprint(),
-            "init-from": init_from.name if init_from else None,
+            "init-from": parent.name,
         },
         furnish=lambda draft: encoders.save(draft / runs.ENCODERS_FOLDER),
         classes=classes,
+        parent_weights=parent.weights,
     ) as workdir:
+        if workdir.is_finished:
+            return
         summaries = Summaries(folder)
         job = loop.Job(
             name="train",
@@ -79,6 +83,8 @@ def train(
             settings.checkpoint_every,
             settings.keep_checkpoints,
             settings.keep_every,
+            settings.keep_series,
+            settings.series_gb,
             profile,
         )
         loop.run(job, schedule, mesh, workdir)
