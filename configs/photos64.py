@@ -2,7 +2,7 @@
 
     ttig fit --config photos64 --source photos/manifest.csv --workdir WORK
 
-It takes under half an hour on two CPU cores. docs/recipes.md has its scores.
+It takes 20 to 30 minutes on two CPU cores. docs/recipes.md has its scores.
 """
 
 from ttig.config import Config, defaults
@@ -25,5 +25,5 @@ def get_config() -> Config:
     config.train.update(steps=3500, batch_size=16, max_words=14, cooldown=0.4, calibration_batches=24)
     config.train.update(generator_learning_rate=2.2e-3, discriminator_learning_rate=2.2e-3)
     config.train.update(log_every=100, checkpoint_every=500)
-    config.evaluate.update(samples=200, segmenter_steps=300)
+    config.evaluate.update(samples=100, segmenter_steps=150)
     return config
