@@ -32,7 +32,7 @@ def ours():
     previews = sharding.jit(gan.preview)(state.ema, work.frozen, work.batch)
     stepped = sharding.jit_step(mesh, gan.step, sharding.replicated(mesh))(state, work.frozen, work.batch)
     noise = {
-        stream: [torch.tensor(np.array(x)) for x in generator.draw_noise(random_key(CONFIG, stream), 6)]
+        stream: [torch.tensor(np.array(x)) for x in generator.draw_noise(random_key(CONFIG, stream), 6)[:2]]
         for stream in (Stream.NOISE, Stream.PREVIEW)
     }
     keys, sizes, corners = jax.random.split(random_key(CONFIG, Stream.CROPS), (3, 3)), generator.sizes, {}
