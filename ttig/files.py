@@ -1,4 +1,4 @@
-"""Writes files all at once, and keeps two commands from writing to one place."""
+"""Reads text files, writes files all at once, and keeps two commands from writing to one place."""
 
 import contextlib
 import glob
@@ -23,6 +23,15 @@ def is_remote(path: epath.Path) -> bool:
 def absolute(path: epath.Path) -> epath.Path:
     """epath's own `resolve` would turn gs://bucket into a local folder named "gs:"."""
     return path if is_remote(path) else path.resolve()
+
+
+def read_text(path: epath.Path) -> str:
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise UserError(
+            f'{path} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8: in a spreadsheet, as "CSV UTF-8".'
+        ) from None
 
 
 def write(path: epath.Path, content: bytes) -> None:

@@ -17,6 +17,7 @@ from ttig.sampler import Sampler, Scene
 from ttig.storage import hub
 from ttig.storage.exported import Exported
 from ttig.storage.word_vectors import WordVectors
+from ttig.text.tagging import Tagged
 from ttig.text.vocabulary import Fate, Reading
 
 MAX_PARTS = 16
@@ -60,31 +61,33 @@ class Model:
 
     def read_caption(self, caption: str) -> Reading:
         """Which words the model gets, and which are new to it, filtered, unknown or cut off."""
-        if not isinstance(caption, str):
-            raise UserError(f"A caption is a string, not {type(caption).__name__}.")
-        tagged, takes_new_words = self.tagger.tag(caption, self.vocabulary), self._word_vectors.takes_new_words
-        return self.vocabulary.read(tagged, self.config.train.max_words, self.config.text.pos_filter, takes_new_words)
+        return self._read(caption)[0]
 
     def words_of(self, caption: str) -> list[str]:
         """The words that the model gets. A caption with none is refused."""
-        reading = self.read_caption(caption)
+        reading, parts = self._read(caption)
         if not reading.used:
             raise UserError(
                 f"The caption {caption!r} has no usable word ({reading if reading.words else 'it has no words'}). "
                 "Use nouns, adjectives or verbs from the captions that the model was trained on."
             )
-        if not self._says_what_to_paint(caption, reading):
+        # A verb will do if no word was lost, as the tagger takes a lone "rose" for one.
+        tags = ("NN", "JJ") if reading.having(Fate.UNKNOWN) else ("NN", "JJ", "VB")
+        if not any(word in reading.used and tag.startswith(tags) for word, tag in parts):
             raise UserError(
                 f"The caption {caption!r} has no noun or adjective that the model knows ({reading}). "
                 "Use words from the captions that it was trained on."
             )
         return reading.used
 
-    def _says_what_to_paint(self, caption: str, reading: Reading) -> bool:
-        """A verb will do if no word was lost, as the tagger takes a lone "rose" for one."""
-        tags = ("NN", "JJ") if reading.having(Fate.UNKNOWN) else ("NN", "JJ", "VB")
+    def _read(self, caption: str) -> tuple[Reading, list[tuple[str, str]]]:
+        """The reading, and each word with its part of speech."""
+        if not isinstance(caption, str):
+            raise UserError(f"A caption is a string, not {type(caption).__name__}.")
         parts = self.tagger.parts_of_speech(caption, self.vocabulary)
-        return any(word in reading.used and tag.startswith(tags) for word, tag in parts)
+        max_words, pos_filter = self.config.train.max_words, self.config.text.pos_filter
+        takes_new_words = self._word_vectors.takes_new_words
+        return self.vocabulary.read(Tagged.from_parts(parts), max_words, pos_filter, takes_new_words), parts
 
     def read_mask(self, mask: masks.Mask, background: masks.Background | None = None) -> UInt8[np.ndarray, "H W"]:
         """The mask as the model gets it: at the model's size, with 0 for the background."""

@@ -76,7 +76,7 @@ def test_a_watcher_skips_a_checkpoint_that_goes_and_keeps_the_best_after_it_has_
 
     def watch():
         evaluation = Evaluation(epath.Path(run), inception="none", options=Options(samples=19))
-        scorer = evaluation._scorer_of(4)
+        scorer = evaluation._scorer_of(4, evaluation._manifest())
         scorer.score = lambda *_: {"kid": None, "r_precision": next(merits)}
         scorer._real = {}, None
         evaluation.watch(poll_seconds=0)

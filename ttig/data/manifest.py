@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from etils import epath
 
+from ttig import files
 from ttig.errors import UserError
 
 _SEPARATORS = ",;\t|"
@@ -66,10 +67,7 @@ def read(path: epath.Path, columns: Columns) -> tuple[list[Row], list[str]]:
     """Returns the sound rows, and a fault for each other one."""
     if not path.exists() or path.is_dir():
         raise UserError(f"{path} is not a file. Name a CSV or JSON Lines manifest with {columns}.")
-    try:
-        text = path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UserError(f'{path} is not UTF-8 text (byte {error.start:,}). Save it as "CSV UTF-8".') from None
+    text = files.read_text(path)
     if re.match(r"\s*\[\s*\{", text):
         raise UserError(
             f"{path} is one JSON array. Write JSON Lines: one object on each line, with no brackets or commas."

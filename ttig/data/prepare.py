@@ -71,7 +71,7 @@ def prepare(source: Source, out: epath.Path, size: int, skip_faulty: bool = Fals
 
 
 def summary(report: dict[str, Any]) -> str:
-    lines = [f"found: {report['form']}"] if "form" in report else []  # From format 4 on.
+    lines = [f"found: {report['form']}"]
     lines += [f"{split}: {n['images']:,} photos, {n['captions']:,} captions" for split, n in report["splits"].items()]
     lines += [f"left out: {count:,} {reason}" for reason, count in report["left_out"].items()]
     if report["skipped"]:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from etils import epath
 
 from ttig import files
-from ttig.errors import UserError
 from ttig.storage import folders
 
 _DEPTH = 5
@@ -53,11 +52,7 @@ def is_picture(name: str) -> bool:
 
 def captions_in(path: epath.Path) -> list[str]:
     """A text file has one on each line."""
-    try:
-        text = path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UserError(f"{path} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8.") from None
-    return [line.strip() for line in text.splitlines() if line.strip()]
+    return [line.strip() for line in files.read_text(path).splitlines() if line.strip()]
 
 
 def _entries(folder: epath.Path) -> dict[str, bool]:

@@ -71,16 +71,18 @@ class Evaluation:
         return steps, "finished" if finished else "diverged" if manifest.get("diverged") else None
 
     def _unscored(self, steps: Sequence[int]) -> list[int]:
-        lines = hosts.on_lead(lambda: results.read(self.workdir))
+        if not steps:  # The run may not exist yet.
+            return []
+        lines, manifest = hosts.on_lead(lambda: results.read(self.workdir)), self._manifest()
 
         def is_scored(step: int) -> bool:
-            wanted = {"step": step, **_setting(self._scorer_of(step))}
+            wanted = {"step": step, **_setting(self._scorer_of(step, manifest))}
             return any(wanted.items() <= line.items() for line in lines)
 
         return [step for step in steps if not is_scored(step)]
 
     def _record(self, found: runs.Snapshot, save_images: epath.Path | None = None) -> None:
-        scorer = self._scorer_of(found.step)
+        scorer = self._scorer_of(found.step, self._manifest())
         scores = scorer.score(found.generator, save_images)
         line = {"step": found.step, "weights": folders.digest(found.generator), **_setting(scorer)}
         line |= {"scores": scores, "real": scorer.real_scores}
@@ -94,9 +96,11 @@ class Evaluation:
         verdict = ", the best so far" if hosts.on_lead(write) else ""
         hosts.say(f"\nStep {found.step:,}{verdict}:\n{tables.one_result(line)}\n")
 
-    def _scorer_of(self, step: int) -> Scorer:
+    def _manifest(self) -> history.Manifest:
+        return hosts.on_lead(lambda: folders.read_manifest(self.workdir, folders.Kind.RUN))
+
+    def _scorer_of(self, step: int, manifest: history.Manifest) -> Scorer:
         """One serves all the steps that were trained with the same settings."""
-        manifest = hosts.on_lead(lambda: folders.read_manifest(self.workdir, folders.Kind.RUN))
         key = results.key(history.settings_at(manifest, step))
         if key not in self._scorers:
             model = runs.model_of(self.workdir, runs.Snapshot(step, {}))

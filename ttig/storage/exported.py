@@ -58,16 +58,13 @@ class Exported:
     def save(self, folder: epath.Path, card: str = "") -> None:
         """Creates a new folder, all at once."""
         with folders.creating(folder) as draft:
-            self._write(draft, card)
-
-    def _write(self, folder: epath.Path, card: str) -> None:
-        folders.write_text_tools(folder, self.tagger, self.vocabulary)
-        folders.write_weights(folder / _TEXT_ENCODER, self.text_encoder)
-        folders.write_weights(folder / _GENERATOR, self.generator)
-        if card:
-            files.write(folder / CARD, card.encode())
-        about = {"step": self.step, "classes": self.classes, "config": self.settings, "towers": self.towers}
-        folders.write_manifest(folder, folders.Kind.MODEL, **about, checksums=_checksums(folder, about))
+            folders.write_text_tools(draft, self.tagger, self.vocabulary)
+            folders.write_weights(draft / _TEXT_ENCODER, self.text_encoder)
+            folders.write_weights(draft / _GENERATOR, self.generator)
+            if card:
+                files.write(draft / CARD, card.encode())
+            about = {"step": self.step, "classes": self.classes, "config": self.settings, "towers": self.towers}
+            folders.write_manifest(draft, folders.Kind.MODEL, **about, checksums=_checksums(draft, about))
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -29,6 +29,10 @@ class Tagged(NamedTuple):
     tokens: Sequence[str]
     keep: Sequence[bool]
 
+    @classmethod
+    def from_parts(cls, parts_of_speech: Sequence[tuple[str, str]]) -> "Tagged":
+        return cls([word for word, _ in parts_of_speech], [tag.startswith(KEPT_TAGS) for _, tag in parts_of_speech])
+
 
 def tokenize(caption: str) -> list[str]:
     """Lower-case words and punctuation. Capitals would be tagged as proper nouns."""
@@ -103,9 +107,8 @@ class Tagger:
         weights, tagdict, classes = self._perceptron.encode_json_obj()
         return {"weights": weights, "tagdict": tagdict, "classes": sorted(classes)}
 
-    def tag(self, caption: str, known: Container[str] = ()) -> Tagged:
-        words = self.parts_of_speech(caption, known)
-        return Tagged([word for word, _ in words], [tag.startswith(KEPT_TAGS) for _, tag in words])
+    def tag(self, caption: str) -> Tagged:
+        return Tagged.from_parts(self.parts_of_speech(caption))
 
     def parts_of_speech(self, caption: str, known: Container[str] = ()) -> list[tuple[str, str]]:
         """Tags the whole sentence, as punctuation and filler are context for the other words.
