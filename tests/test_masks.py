@@ -229,6 +229,10 @@ def test_a_refusal_names_its_cause(mask, background, message):
         masks.read(mask, background)
 
 
+def test_the_grain_of_blank_paper_is_no_object():
+    assert not masks.read(235 + NOISE[..., 0] // 16, "white").any()
+
+
 def test_probabilities_are_cut_at_a_half():
     noise = np.random.default_rng(0).normal(0, 0.06, OBJECTS.shape)
     np.testing.assert_array_equal(masks.read(np.where(OBJECTS, 0.9, 0.1) + noise), OBJECTS)

@@ -121,6 +121,12 @@ def test_a_second_version_of_a_file_is_refused(tmp_path, capsys, copy):
     assert str(tmp_path / "result.json") in message
 
 
+def test_a_file_whose_images_are_null_lists_none(tmp_path):
+    export(tmp_path, "a.json", ["a.jpg", "b.jpg"])
+    (tmp_path / "empty.json").write_text('{"images": null}')
+    require_all_used(tmp_path, 2)
+
+
 def test_all_that_is_left_out_is_counted(tmp_path):
     background = {"image_id": 0, "category_id": 0, "segmentation": [BOX]}
     export(tmp_path, "train/a.json", ["train/a.jpg"], categories=[BACKGROUND], annotations=[background])

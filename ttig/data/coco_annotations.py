@@ -59,8 +59,8 @@ def read(root: epath.Path, year: str | None) -> Annotations:
         if not isinstance(content, dict) or "images" not in content:
             found.left_out['JSON files with no list of "images"'] += 1
             continue
-        entries = _entries(content, "images", ("id", "file_name"), root / name)
-        locate = coco_files.locator(root, name, [_name_of(entry) for entry in entries], present)
+        content["images"] = _entries(content, "images", ("id", "file_name"), root / name)
+        locate = coco_files.locator(root, name, [_name_of(entry) for entry in content["images"]], present)
         _merge(found, found.splits.setdefault(split, {}), content, root, root / name, locate)
     if not found.splits:
         raise UserError(

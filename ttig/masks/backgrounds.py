@@ -70,7 +70,8 @@ def _drawn(picture: Image.Image, paper: str, transparent: np.ndarray, name: str)
     if darkest == brightest:
         return ink > (full // 2 if brightest > 1 else 0)
     has_labels = not pictures.is_lossy(picture) and guessing.flat_shades(ink) > _LABELS_SHARE
-    if brightest <= guessing.NOISE or has_labels:
+    has_small_ids = brightest <= (guessing.NOISE if paper == "black" else 1)  # On white, such ink is the paper's grain.
+    if has_small_ids or has_labels:
         return ink > darkest
     # Soft edges, JPEG noise or a scan. Colours may be pale, so only a single tone is cut at its half.
     paper_level = np.median(ink[ink <= (darkest + brightest) / 2])
