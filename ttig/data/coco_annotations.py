@@ -25,9 +25,13 @@ class Photo:
     path: epath.Path
     captions: list[str] = dataclasses.field(default_factory=list)
     instances: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # Each gains a "category" name.
-    annotated: bool = False  # Whether a file of instances lists it, with or without objects.
     faults: list[str] = dataclasses.field(default_factory=list)
     files: list["_File"] = dataclasses.field(default_factory=list)  # Those that list it.
+
+    @property
+    def annotated(self) -> bool:
+        """Whether a file of instances lists it, with or without objects."""
+        return any(file.categories for file in self.files)
 
     @property
     def is_official(self) -> bool:
@@ -99,7 +103,6 @@ def _merge(
         photo = by_id[_id(entry["id"])] = by_path.setdefault(place, Photo(entry, name, root / place, files=[file]))
         if posixpath.normpath(photo.name) != posixpath.normpath(name):
             photo.faults.append(f"{path} lists both {photo.name} and {name}, and only {photo.path} is there.")
-        photo.annotated = bool(file.categories)
         inline = [_captions(entry.get(key), photo, str(path)) for key in ("captions", "caption")]
         photo.captions += inline[0] + [caption for caption in inline[1] if caption not in inline[0]]
 
@@ -137,7 +140,6 @@ def _join(photo: Photo, addition: Photo) -> None:
     photo.entry = addition.entry | photo.entry
     photo.captions += [caption for caption in addition.captions if caption not in photo.captions]
     photo.instances += addition.instances
-    photo.annotated |= addition.annotated
     photo.faults += addition.faults
     photo.files.append(file)
 
