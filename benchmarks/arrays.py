@@ -15,8 +15,9 @@ from PIL import Image, ImageOps
 
 from ttig.config import Config
 from ttig.data import order
-from ttig.storage import folders, pretrained, runs
+from ttig.storage import folders, runs
 from ttig.storage.encoders import Encoders
+from ttig.storage.importers import pretrained
 from ttig.structs import Batch, Params
 from ttig.training.planning import AbstractStep
 

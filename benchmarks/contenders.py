@@ -12,9 +12,10 @@ import numpy as np
 
 from benchmarks import workload
 from benchmarks.processes import peak_gb
-from ttig import build, memory, sharding
+from ttig import build
 from ttig.config import Config
-from ttig.inference import Model
+from ttig.runtime import memory, sharding
+from ttig.sampling.model import Model
 from ttig.storage.exported import Exported
 from ttig.text.tagging import Tagger
 from ttig.text.vocabulary import Vocabulary

@@ -15,8 +15,8 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import Browser, sync_playwright
 
-from ttig.data import toy
-from ttig.evaluation import toy_judge
+from ttig.data.sources import toy
+from ttig.evaluation import toy_scores
 
 # Resolves with the milliseconds from a click to the load of the picture with the given id.
 _STOPWATCH = """id => { window.waited = new Promise((done, fail) => {
@@ -84,7 +84,7 @@ def main() -> None:
             time.sleep(1)
             visitor.press("Generate", "result")
             seconds.append(visitor.wait())
-            assert toy_judge.commonest_names(visitor.picture("result")[None], on_the_stroke[None]) == [colour]
+            assert toy_scores.commonest_names(visitor.picture("result")[None], on_the_stroke[None]) == [colour]
     first, *warm = seconds
     print(json.dumps({"first_s": first, "median_s": statistics.median(warm), "slowest_s": max(warm)}))
 

@@ -31,7 +31,7 @@ def write_weights(file: Path) -> None:
     import torch
 
     from ttig import config
-    from ttig.storage import pretrained
+    from ttig.storage.importers import pretrained
 
     tensors = dict(pretrained.read(config.defaults().pretrained.inception, "inception"))
     head = np.random.default_rng(0).normal(0, 0.1, (1008, 2048)).astype(np.float32)
@@ -42,9 +42,9 @@ def time_ours(sets: np.ndarray, weights: Path) -> dict[str, float]:
     import jax
     import torch  # noqa: F401  # It reads the weights. Imports are timed on neither side.
 
-    from ttig import sharding
     from ttig.evaluation.classifier import Classifier, default_batch_size
     from ttig.metrics import distributions
+    from ttig.runtime import sharding
 
     start = time.perf_counter()
     classifier = Classifier.load(str(weights))

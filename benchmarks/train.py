@@ -15,8 +15,9 @@ import numpy as np
 from etils import epath
 
 from benchmarks.arrays import Arrays
-from ttig import build, memory, sharding
+from ttig import build
 from ttig import config as configs
+from ttig.runtime import memory, sharding
 from ttig.storage import runs
 from ttig.storage.exported import Exported
 from ttig.training.state import Frozen

@@ -15,7 +15,7 @@ import pytest
 
 from tests import towers
 from tests.support import ROOT, TINY_FLAGS, ttig_command
-from ttig.data import toy
+from ttig.data.sources import toy
 from ttig.text.tagging import Tagger
 
 jax.config.update("jax_num_cpu_devices", 4)

@@ -12,12 +12,12 @@ import time
 import jax
 from jaxlib import _jax
 
-from ttig import hosts
 from ttig.cli.main import main
+from ttig.runtime import hosts
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["ttig.training.train", "ttig.training.pretrain", "ttig.evaluation.evaluate", "tensorflow_datasets.public_api"]
+    ["ttig.training.train", "ttig.training.pretrain", "ttig.evaluation.job", "tensorflow_datasets.public_api"]
 )
 
 

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ttig import config, sharding
+from ttig import config
 from ttig.errors import UserError
+from ttig.runtime import sharding
 
 KEYS = sorted(config.flatten(config.defaults().to_dict()))
 

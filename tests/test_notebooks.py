@@ -14,7 +14,7 @@ from PIL import Image
 import ttig
 from tests.support import FEW_LOSSES, ROOT, TINY, flags, tiny_photos, unpack_released
 from ttig import notebook
-from ttig.data import toy
+from ttig.data.sources import toy
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 ONE_STEP = TINY | FEW_LOSSES | {"pretrain.steps": 1, "train.steps": 1, "generator.width": 2, "discriminator.width": 2}

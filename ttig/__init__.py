@@ -9,13 +9,13 @@ from ttig.errors import UserError
 if TYPE_CHECKING:
     import os
 
-    from ttig.inference import Model
+    from ttig.sampling.model import Model
 
 __all__ = ["UserError", "load"]
 
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Opens a folder written by `ttig export`, or a Hugging Face repository of one, such as "owner/name"."""
-    from ttig.inference import Model  # Here, so that importing ttig does not start JAX.
+    from ttig.sampling.model import Model  # Here, so that importing ttig does not start JAX.
 
     return Model.load(path)

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from ttig import cores
 from ttig.config import Config
 from ttig.models.backbones import BACKBONES
 from ttig.models.backbones.vgg import Vgg
@@ -18,6 +17,7 @@ from ttig.models.styled_generator import StyledGenerator
 from ttig.models.text_encoders import TEXT_ENCODERS
 from ttig.models.text_encoders.base import TextEncoder
 from ttig.models.variation import Variation
+from ttig.runtime import cores
 
 
 class Networks(NamedTuple):

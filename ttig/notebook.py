@@ -7,8 +7,8 @@ import sys
 import numpy as np
 from PIL import Image
 
-from ttig import sheets
 from ttig.errors import UserError
+from ttig.imaging import sheets
 
 
 def run(*args: str | int | os.PathLike[str]) -> None:

@@ -12,8 +12,8 @@ from PIL import Image
 
 import ttig
 from tests.support import FEW_LOSSES, TINY_FLAGS, flags, logged, ttig_command, weights
-from ttig import inference
-from ttig.data import toy
+from ttig.data.sources import toy
+from ttig.sampling import model
 from ttig.storage import checkpoints
 from ttig.storage.encoders import Encoders
 from ttig.training import pretrain
@@ -159,7 +159,7 @@ def test_inspect_replaces_only_its_own_sheet(trained, tmp_path, capsys):
 def test_a_picture_that_cannot_be_written_is_refused_at_the_start(trained, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(inference, "MAX_FRAMES", 2000)
-    monkeypatch.delattr(inference.Model, "interpolate")
+    monkeypatch.delattr(model.Model, "interpolate")
     Image.new("1", (9, 9)).save("m.png")
     command = (
         "interpolate",

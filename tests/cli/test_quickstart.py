@@ -8,8 +8,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 import ttig
 from benchmarks import editing
-from ttig.data import toy
-from ttig.evaluation import toy_judge
+from ttig.data.sources import toy
+from ttig.evaluation import toy_scores
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("quickstart")]
 
@@ -33,7 +33,7 @@ def test_it_paints_a_shape_unlike_any_that_it_saw(quickstart):
 
 
 def test_edits_stay_in_their_region_and_each_part_gets_its_colour(quickstart):
-    model, scenes = ttig.load(quickstart / "model"), toy_judge.unseen_scenes()
+    model, scenes = ttig.load(quickstart / "model"), toy_scores.unseen_scenes()
     scores = editing.score_edits(model, scenes) | editing.score_parts(model, scenes)
     assert scores["change_outside"] < min(1, scores["change_outside_by_resampling"] / 10)
     assert scores["new_colour"] >= 0.98

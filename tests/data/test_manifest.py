@@ -8,7 +8,8 @@ from etils import epath
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ttig.data import folder, manifest
+from ttig.data import manifest
+from ttig.data.sources import folder
 from ttig.errors import UserError
 
 CLEAN = 'image,mask,caption\na.jpg,a.png,"a red, round ball"\nb.jpg,b.png,café\n'

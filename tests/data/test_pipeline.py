@@ -8,10 +8,11 @@ from etils import epath
 from PIL import Image
 
 from tests.support import tiny_config
-from ttig.data import order, prepare, toy
+from ttig.data import order, prepare
 from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Prepared
 from ttig.data.source import Pair, Record, Source
+from ttig.data.sources import toy
 
 CAPTIONS = ["a red ball on the grass", "just two boxes", "there is a kite at night"]
 

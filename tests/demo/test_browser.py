@@ -14,8 +14,8 @@ from playwright.sync_api import expect
 
 from benchmarks.demo import Visitor, chromium
 from tests.support import ROOT
-from ttig.data import toy
-from ttig.evaluation import toy_judge
+from ttig.data.sources import toy
+from ttig.evaluation import toy_scores
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("quickstart")]
 expect.set_options(timeout=30_000)
@@ -57,7 +57,7 @@ def shown(picture, *places):
     regions = np.zeros((len(places), 64, 64), bool)
     for region, (x, y) in zip(regions, places, strict=True):
         region[int(64 * y) - 2 : int(64 * y) + 2, int(64 * x) - 1 : int(64 * x) + 1] = True
-    return toy_judge.commonest_names(np.stack([picture] * len(places)), regions).tolist()
+    return toy_scores.commonest_names(np.stack([picture] * len(places)), regions).tolist()
 
 
 def generate(visitor, caption):

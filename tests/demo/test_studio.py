@@ -11,7 +11,7 @@ from PIL import Image
 import ttig
 from ttig.demo import canvas, examples
 from ttig.demo.studio import Sketch, Studio
-from ttig.inference import Model
+from ttig.sampling.model import Model
 from ttig.storage.exported import Exported
 from ttig.text.vocabulary import Vocabulary
 

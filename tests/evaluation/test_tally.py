@@ -5,7 +5,7 @@ import pytest
 
 from ttig.evaluation import tally
 from ttig.evaluation.classifier import Classifier
-from ttig.evaluation.edits import ObjectEdits
+from ttig.text.edits import ObjectEdits
 from ttig.text.tagging import Tagged
 from ttig.text.vocabulary import Vocabulary
 

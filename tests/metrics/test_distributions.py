@@ -5,7 +5,7 @@ import pytest
 from scipy import linalg
 
 from tests.support import softmax
-from ttig.metrics import distributions, regions
+from ttig.metrics import distributions, masked
 
 rng = np.random.default_rng(0)
 A, B = rng.normal(size=(40, 5)) @ rng.normal(size=(5, 5)), 0.5 + rng.normal(size=(31, 5))
@@ -39,7 +39,7 @@ def test_inception_score():
 
 def test_iou_and_change():
     found, objects = np.array([[[1, 1, 0, 0]], [[1, 0, 0, 0]]], bool), np.array([[[0, 1, 1, 0]], [[0, 0, 0, 0]]], bool)
-    assert regions.iou(found, objects) == pytest.approx([1 / 3])
+    assert masked.iou(found, objects) == pytest.approx([1 / 3])
     before, after = np.full((2, 1, 4, 3), 51, np.uint8), np.zeros((2, 1, 4, 3), np.uint8)
     after[:, :, 0] = 255
-    assert regions.change(before, after, found) == pytest.approx([(0.8 + 0.2) / 2, 0.8])
+    assert masked.change(before, after, found) == pytest.approx([(0.8 + 0.2) / 2, 0.8])

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from tests.support import naive_conv
-from ttig import sharding
-from ttig.models import convolution, direct, winograd
+from ttig.models import convolution
+from ttig.models.convolution import direct, winograd
+from ttig.runtime import sharding
 
 
 def xla_conv(x, kernel, stride=1, padding=((1, 1), (1, 1))):

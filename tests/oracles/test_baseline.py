@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from tests.support import flags
-from ttig import build, config, sharding
+from ttig import build, config
 from ttig.losses import patch
+from ttig.runtime import sharding
 from ttig.training.planning import VOCABULARY_SIZE
 from ttig.training.state import Stream, random_key
 from ttig.training.step import Gan

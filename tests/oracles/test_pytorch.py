@@ -12,7 +12,7 @@ from ttig.models.backbones.inception import Inception
 from ttig.models.backbones.resnet import ResNet18
 from ttig.models.backbones.vgg import Vgg
 from ttig.models.text_encoders.lstm import BiLstm
-from ttig.storage import pretrained
+from ttig.storage.importers import pretrained
 from ttig.storage.language import Language
 
 torchvision = pytest.importorskip("torchvision", reason="run `make test-oracles`")

@@ -13,7 +13,8 @@ from PIL import Image
 import ttig
 from tests.support import TINY_FLAGS, ttig_command
 from ttig import config
-from ttig.storage import checkpoints, pretrained
+from ttig.storage import checkpoints
+from ttig.storage.importers import pretrained
 from ttig.training import summaries
 
 BUCKET = "az://bucket"

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ttig.data import toy
+from ttig.data.sources import toy
 from ttig.errors import UserError
 from ttig.text.tagging import Tagged, Tagger, tokenize
 from ttig.text.vocabulary import Fate, Vocabulary

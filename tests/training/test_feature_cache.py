@@ -7,9 +7,10 @@ import pytest
 from etils import epath
 
 from tests.support import TINY_PHOTOS, flags, random_params
-from ttig import build, config, ops, sharding
+from ttig import build, config, ops
 from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Prepared
+from ttig.runtime import sharding
 from ttig.training.feature_cache import FeatureCache, Split
 
 

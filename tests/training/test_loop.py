@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import random_batch, tiny_config
-from ttig import sharding
 from ttig.errors import Preempted, UserError
+from ttig.runtime import sharding
 from ttig.storage import checkpoints, folders, history, results, retention, workdirs
 from ttig.training import loop
 from ttig.training.state import Learner, PretrainState

@@ -6,7 +6,8 @@ import pytest
 
 from tests.processes import Process
 from tests.support import TINY_FLAGS, tiny_config
-from ttig import config, sharding
+from ttig import config
+from ttig.runtime import sharding
 from ttig.training import planning
 
 

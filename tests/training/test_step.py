@@ -9,8 +9,9 @@ import optax
 import pytest
 
 from tests.support import frozen_weights, random_batch, random_like, tiny_config
-from ttig import build, sharding
+from ttig import build
 from ttig.losses import conditional, structure
+from ttig.runtime import sharding
 from ttig.training.state import Learner, Stream, cooled, random_key
 from ttig.training.step import Gan
 

@@ -60,7 +60,7 @@ def start_jax(args: argparse.Namespace, catch_sigterm: bool = False, training: "
     A lone host splits its CPU into as many devices as the config of its `training` asks for, unless that will be in
     bfloat16, whose convolutions share the cores well.
     """
-    from ttig import cores, hosts, memory
+    from ttig.runtime import cores, hosts, memory
 
     memory.allocate_on_the_calling_thread()
     by_hand = [getattr(args, name, None) for name in ("coordinator", "hosts", "host_index")]
@@ -94,7 +94,8 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
 
 def require_writable(args: argparse.Namespace, *inputs: "epath.Path | None") -> None:
     """For a command whose --out is a picture."""
-    from ttig import files, images
+    from ttig.imaging import images
+    from ttig.storage import files
 
     if args.out.is_dir():
         raise UserError(f"--out {args.out} is a folder. Name a picture, such as {args.out / 'picture.png'}.")

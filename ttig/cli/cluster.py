@@ -42,7 +42,7 @@ def doctor(args: argparse.Namespace) -> None:
     start_jax(args)
     import jax
 
-    from ttig import hosts
+    from ttig.runtime import hosts
 
     versions = [f"{name} {version}" for name in _PACKAGES if (version := _version(name))]
     hosts.say(f"versions: Python {platform.python_version()}, {', '.join(versions)}")
@@ -71,7 +71,7 @@ def plan(args: argparse.Namespace) -> None:
 def stage(args: argparse.Namespace) -> None:
     """Copies the pretrained weights that a config needs to a folder or bucket, so that workers download nothing."""
     from ttig import config
-    from ttig.storage import pretrained
+    from ttig.storage.importers import pretrained
 
     settings = config.load(args.config, args.overrides)
     pretrained.stage(settings, args.out)
@@ -107,7 +107,7 @@ def _missing(settings: "Config", backend: str) -> Iterator[str]:
     if absent := [name for name in _TRAINING_MODULES if not importlib.util.find_spec(name)]:
         yield f"{', '.join(absent)}, for all but sampling. {how_to_install('train')}"
         return
-    from ttig.storage import pretrained
+    from ttig.storage.importers import pretrained
 
     for network, source in pretrained.needed(settings).items():
         if not pretrained.is_at_hand(source):

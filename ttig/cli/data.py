@@ -61,16 +61,15 @@ def add_commands(commands: Commands) -> None:
 
 def prepare_toy(args: argparse.Namespace) -> None:
     """Generates the toy world, offline."""
-    from ttig.data import toy
+    from ttig.data.sources import toy
 
     _write(toy.source(args.train_scenes, args.val_scenes), args, toy.SIZE, skip_faulty=False)
 
 
 def prepare_coco(args: argparse.Namespace) -> None:
     """Reads official COCO, or any annotations in its format."""
-    from ttig import files
-    from ttig.data import coco, coco_download
-    from ttig.storage import folders
+    from ttig.data.sources import coco, coco_download
+    from ttig.storage import files, folders
 
     folders.require_unused(args.out)  # Before hours of downloading.
     year = args.year or ("2014" if args.download else None)
@@ -85,7 +84,7 @@ def prepare_coco(args: argparse.Namespace) -> None:
 
 def prepare_folder(args: argparse.Namespace) -> None:
     """Reads your own photos, masks and captions."""
-    from ttig.data import folder
+    from ttig.data.sources import folder
     from ttig.storage import folders
 
     folders.require_unused(args.out)
@@ -100,9 +99,9 @@ def inspect(args: argparse.Namespace) -> None:
     settings = config.load(args.config, args.overrides)
     if args.out:
         arguments.require_writable(args)
-    from ttig import images
     from ttig.data import inspection
     from ttig.data.schema import Prepared
+    from ttig.imaging import images
     from ttig.storage.ledger import Ledger
 
     data, out = Prepared.open(args.data), args.out or args.data / _SHEET

@@ -58,11 +58,12 @@ def evaluate(args: argparse.Namespace) -> None:
     if args.watch and args.save_images:
         raise UserError("--save-images holds the samples of one step. Use it without --watch.")
     arguments.start_jax(args)
-    from ttig.evaluation.evaluate import Evaluation
+    from ttig.evaluation.job import Evaluation
     from ttig.evaluation.scorer import Options
+    from ttig.reports import tables
 
     options = Options(args.samples, args.seed, args.batch_size, args.filter_captions, args.cache)
-    evaluation = Evaluation(args.workdir, args.data, args.judge, args.inception, options)
+    evaluation = Evaluation(args.workdir, args.data, args.judge, args.inception, options, tables.print_result)
     if args.watch:
         evaluation.watch(args.poll)
     else:
@@ -73,8 +74,8 @@ def compare(args: argparse.Namespace) -> None:
     """Prints the scores of several runs in one table, with seeds averaged, and plots their curves."""
     if args.out:
         arguments.require_writable(args)
-    from ttig import images
-    from ttig.evaluation.compare import Comparison
+    from ttig.imaging import images
+    from ttig.reports.compare import Comparison
 
     comparison = Comparison.read(args.runs)
     print(comparison.table())
@@ -86,10 +87,10 @@ def compare(args: argparse.Namespace) -> None:
 def figures(args: argparse.Namespace) -> None:
     """Draws the counterparts of the paper's Figs. 3 to 8, and each word's attention map."""
     arguments.start_jax(args)
-    from ttig import images
     from ttig.data.schema import Prepared
-    from ttig.evaluation.figures import Figures, held_out
-    from ttig.inference import Model
+    from ttig.imaging import images
+    from ttig.reports.figures import Figures, held_out
+    from ttig.sampling.model import Model
     from ttig.storage import folders
 
     names_differ = len({path.name for path in args.models}) == len(args.models)
@@ -104,7 +105,7 @@ def figures(args: argparse.Namespace) -> None:
 
 def import_attngan(args: argparse.Namespace) -> None:
     """Converts AttnGAN's published encoders into the judge whose R-precision papers report."""
-    from ttig.storage import attngan
+    from ttig.storage.importers import attngan
 
     attngan.convert(args.text, args.image, args.captions, args.out)
     print(f"Wrote {args.out}.")

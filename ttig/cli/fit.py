@@ -24,11 +24,11 @@ def fit(args: argparse.Namespace) -> None:
 
     settings = config.load(args.config, args.overrides)
     arguments.start_jax(args, training=settings)
-    from ttig import fitting
     from ttig.storage import hub
+    from ttig.training import fit
 
     # Photos are stored larger than the crops need, if they can be, so that JPEG's losses do not show.
     size = max(STORED_SIZE, round(settings.generator.image_size * settings.data.zoom))
-    photos = fitting.Photos(args.source, size, args.skip_faulty, args.mask_frame, args.background)
+    photos = fit.Photos(args.source, size, args.skip_faulty, args.mask_frame, args.background)
     parent = hub.model_folder(args.init_from) if args.init_from else None
-    fitting.fit(settings, photos, args.workdir, parent, args.overwrite)
+    fit.fit(settings, photos, args.workdir, parent, args.overwrite)

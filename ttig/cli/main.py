@@ -74,7 +74,7 @@ def _leaving_if_a_host_is_lost(args: argparse.Namespace) -> Iterator[None]:
     if not (getattr(args, "distributed", False) or getattr(args, "coordinator", None)):
         yield
         return
-    from ttig import hosts
+    from ttig.runtime import hosts
 
     try:
         yield

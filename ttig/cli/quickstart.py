@@ -19,12 +19,13 @@ def quickstart(args: argparse.Namespace) -> None:
 
     settings = config.load(args.config, args.overrides)
     start_jax(args)
-    from ttig import images
-    from ttig.data import prepare, toy
+    from ttig.data import prepare
     from ttig.data.schema import Prepared
+    from ttig.data.sources import toy
     from ttig.errors import UserError
-    from ttig.evaluation import card, toy_report
-    from ttig.inference import Model
+    from ttig.imaging import images
+    from ttig.reports import card, toy_report
+    from ttig.sampling.model import Model
     from ttig.storage import exported, folders, runs
     from ttig.storage.ledger import Ledger
     from ttig.training.pretrain import pretrain

@@ -23,7 +23,7 @@ from ttig.errors import UserError
 if TYPE_CHECKING:
     from etils import epath
 
-    from ttig.inference import Model
+    from ttig.sampling.model import Model
 
 _MODEL = "a folder written by `ttig export`, or a Hugging Face repository such as owner/name"
 _MASK = "a picture of any size, with white objects on black"
@@ -91,7 +91,7 @@ def sample(args: argparse.Namespace) -> None:
     if given != {"mask", "caption"}:
         raise UserError("Give --mask and --caption for one image, or --manifest (and perhaps --sheet) for many.")
     model = _open_model(args, args.mask)
-    from ttig import images
+    from ttig.imaging import images
 
     segmentation = model.read_mask(args.mask, args.background)
     images.write(args.out, model.generate(segmentation, args.caption, args.seed, truncation=args.truncation))
@@ -101,7 +101,7 @@ def sample(args: argparse.Namespace) -> None:
 
 def _sample_manifest(args: argparse.Namespace) -> None:
     model = _load(args)
-    from ttig import bulk
+    from ttig.sampling import bulk
 
     options = bulk.Options(args.seed, args.background, args.truncation, args.sheet, args.overwrite)
     count = bulk.sample(model, args.manifest, args.out, options)
@@ -111,7 +111,7 @@ def _sample_manifest(args: argparse.Namespace) -> None:
 def edit(args: argparse.Namespace) -> None:
     """Remakes a sampled image so that one region follows a new caption, and the rest stays."""
     model = _open_model(args, args.mask, args.region)
-    from ttig import images
+    from ttig.imaging import images
 
     region = {"region": args.region, "region_background": args.region_background}
     images.write(args.out, model.edit(args.mask, args.caption, args.new_caption, args.seed, **region, **_options(args)))
@@ -123,7 +123,7 @@ def compose(args: argparse.Namespace) -> None:
     """Makes an image with a caption for each object."""
     parts = [(path(mask), caption) for mask, caption in args.part]
     model = _open_model(args, *(mask for mask, _ in parts))
-    from ttig import images
+    from ttig.imaging import images
 
     images.write(args.out, model.compose(parts, args.setting, args.seed, **_options(args)))
     _show_words(model, *(caption for _, caption in parts), args.setting)
@@ -133,8 +133,8 @@ def compose(args: argparse.Namespace) -> None:
 def interpolate(args: argparse.Namespace) -> None:
     """Moves between two captions or seeds. It writes a strip, or an animation if --out ends in .gif."""
     model = _open_model(args, args.mask)
-    from ttig import images
-    from ttig.inference import MAX_FRAMES
+    from ttig.imaging import images
+    from ttig.sampling.model import MAX_FRAMES
 
     if args.out.suffix.lower() != ".gif" and 0 < args.frames <= MAX_FRAMES:
         images.require_format(args.out, (args.frames * model.size, model.size))
@@ -171,7 +171,7 @@ def _open_model(args: argparse.Namespace, *inputs: "epath.Path | None") -> "Mode
 def _load(args: argparse.Namespace) -> "Model":
     start_jax(args)
     _import_nltk_quickly()
-    from ttig.inference import Model
+    from ttig.sampling.model import Model
 
     return Model.load(args.model)
 

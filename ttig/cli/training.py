@@ -61,7 +61,7 @@ def train(args: argparse.Namespace) -> None:
 
 def export(args: argparse.Namespace) -> None:
     """Writes a run's generator as a model that samples on its own, with a model card."""
-    from ttig.evaluation import card
+    from ttig.reports import card
     from ttig.storage import runs
 
     model = runs.model_at(args.workdir, args.step)

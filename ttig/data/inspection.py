@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 from tqdm.auto import tqdm
 
-from ttig import sheets
 from ttig.config import Config
 from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Example, Prepared
 from ttig.data.source import SPLITS
+from ttig.imaging import sheets
 from ttig.text.vocabulary import Fate
 
 SAMPLE = 2_000  # Photos per split behind the statistics, evenly spaced, so that any data set takes seconds.

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 from etils import epath
 
-from ttig import files
 from ttig.errors import UserError
+from ttig.storage import files
 
 _SEPARATORS = ",;\t|"
 _OTHER_NAMES = {

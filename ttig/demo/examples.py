@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from ttig.demo import canvas
-from ttig.inference import Model
+from ttig.sampling.model import Model
 from ttig.text.vocabulary import Fate
 
 # A shape, a caption and its edit: of the toy world, then of COCO, then of flowers.

@@ -5,7 +5,7 @@ import gradio as gr
 from ttig.demo import page
 from ttig.demo.studio import Studio
 from ttig.errors import UserError
-from ttig.inference import Model
+from ttig.sampling.model import Model
 
 _FRAME_HEIGHT = 1_050  # In a notebook.
 

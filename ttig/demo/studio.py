@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttig import masks
 from ttig.demo import canvas, examples, pictures
 from ttig.errors import UserError
-from ttig.inference import Model
+from ttig.imaging import masks
+from ttig.sampling.model import Model
 
 Words = list[tuple[str, str | None]]  # Pieces of text, each with its fate if it is a word.
 

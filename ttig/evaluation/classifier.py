@@ -9,7 +9,8 @@ from jaxtyping import Array, Float, UInt8
 
 from ttig import ops
 from ttig.models.backbones import inception
-from ttig.storage import folders, pretrained
+from ttig.storage import folders
+from ttig.storage.importers import pretrained
 from ttig.structs import Params
 
 _SIZE = 299

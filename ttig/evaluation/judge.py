@@ -12,8 +12,9 @@ from jaxtyping import Array, Float, Int
 
 from ttig import build, ops
 from ttig import config as configs
-from ttig.storage import attngan, folders, pretrained
+from ttig.storage import folders
 from ttig.storage.encoders import Encoders
+from ttig.storage.importers import attngan, pretrained
 from ttig.structs import Params
 from ttig.text.tagging import Tagged
 from ttig.text.vocabulary import Vocabulary

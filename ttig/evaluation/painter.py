@@ -8,12 +8,13 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, UInt8
 
-from ttig import build, ops, sharding
-from ttig.evaluation.edits import ObjectEdits
+from ttig import build, ops
 from ttig.evaluation.tally import Scores
-from ttig.metrics import regions
+from ttig.metrics import masked
+from ttig.runtime import sharding
 from ttig.storage.exported import Exported
 from ttig.structs import Batch, Params
+from ttig.text.edits import ObjectEdits
 
 
 class Painter:
@@ -67,10 +68,10 @@ def _changes(
     has_both = (objects.any(axis=(1, 2)) & ~objects.all(axis=(1, 2)))[:, None, None]
     editable = has_both & was_edited[:, None, None]
     return {
-        "edit_inside": regions.change(plain, edited, objects & editable),
-        "edit_outside": regions.change(plain, edited, ~objects & editable),
-        "background_change": regions.change(emptied, plain, ~objects & has_both),
-        "diversity": regions.change(plain, reseeded, objects | True),
+        "edit_inside": masked.change(plain, edited, objects & editable),
+        "edit_outside": masked.change(plain, edited, ~objects & editable),
+        "background_change": masked.change(emptied, plain, ~objects & has_both),
+        "diversity": masked.change(plain, reseeded, objects | True),
     }
 
 

@@ -13,7 +13,7 @@ from etils import epath
 from jaxtyping import Array, UInt8
 from tqdm.auto import tqdm
 
-from ttig import hosts, images, ops, sharding
+from ttig import ops
 from ttig.config import SCORE_GROUPS
 from ttig.errors import UserError
 from ttig.evaluation import segmentation, tally
@@ -21,7 +21,9 @@ from ttig.evaluation.classifier import Classifier, default_batch_size
 from ttig.evaluation.judge import Judge
 from ttig.evaluation.painter import Painter
 from ttig.evaluation.tally import Captions, Distance, Reference, Scores, Seen, Tally
+from ttig.imaging import images
 from ttig.metrics.distributions import Moments
+from ttig.runtime import hosts, sharding
 from ttig.storage import cache
 from ttig.storage.exported import Exported
 from ttig.structs import Batch, Params

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, UInt8
 
-from ttig import ops, sharding
+from ttig import ops
 from ttig.models.segmenter import Segmenter
+from ttig.runtime import sharding
 from ttig.structs import Batch, Params
 
 BATCH_SIZE = 16

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int
 
 from ttig.config import SCORE_GROUPS
 from ttig.evaluation.classifier import Classifier
-from ttig.metrics import distributions, regions, retrieval
+from ttig.metrics import distributions, masked, retrieval
 
 KID_BLOCK = 1_000
 
@@ -101,8 +101,8 @@ class Tally:
         related = (own.image_id[:, None] == rivals.image_id) | (own.wording[:, None] == rivals.wording)
         hits = retrieval.hit_chances(np.vecdot(seen.overall, own.sentences), seen.overall @ rivals.sentences.T, related)
         np.add.at(self._hits, self._group_of[numbers], hits)
-        self._ious["mask_iou"].extend(regions.iou(seen.found, seen.objects))
-        self._ious["shuffled_mask_iou"].extend(regions.iou(seen.found, np.roll(seen.objects, 1, axis=0)))
+        self._ious["mask_iou"].extend(masked.iou(seen.found, seen.objects))
+        self._ious["shuffled_mask_iou"].extend(masked.iou(seen.found, np.roll(seen.objects, 1, axis=0)))
 
     def scores(self) -> Scores:
         return {

@@ -6,7 +6,8 @@ from pathlib import Path
 import filelock
 from etils import epath
 
-from ttig import files, hosts
+from ttig.runtime import hosts
+from ttig.storage import files
 
 
 def copy_tree(source: epath.Path, target: epath.Path, last: str = "") -> None:

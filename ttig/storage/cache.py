@@ -5,7 +5,7 @@ from typing import Any
 
 from etils import epath
 
-from ttig import hosts
+from ttig.runtime import hosts
 from ttig.storage import folders, results
 from ttig.structs import Params
 

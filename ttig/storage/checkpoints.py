@@ -14,8 +14,9 @@ import orbax.checkpoint as ocp
 from etils import epath
 from flax import traverse_util
 
-from ttig import files, hosts
 from ttig.errors import UserError
+from ttig.runtime import hosts
+from ttig.storage import files
 from ttig.structs import Params
 
 

@@ -10,9 +10,8 @@ import numpy as np
 from etils import epath
 
 from ttig import config as configs
-from ttig import files
 from ttig.errors import UserError
-from ttig.storage import folders
+from ttig.storage import files, folders
 from ttig.structs import Params
 from ttig.text.tagging import Tagger
 from ttig.text.vocabulary import Vocabulary

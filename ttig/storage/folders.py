@@ -14,9 +14,8 @@ import safetensors.numpy
 from etils import epath
 from flax import traverse_util
 
-from ttig import files
 from ttig.errors import UserError
-from ttig.storage import buckets
+from ttig.storage import buckets, files
 from ttig.structs import Params
 from ttig.text.tagging import Tagger
 from ttig.text.vocabulary import Vocabulary

@@ -8,9 +8,10 @@ import numpy as np
 import tokenizers
 from jaxtyping import Float
 
-from ttig import sharding
 from ttig.models.text_encoders import bert
-from ttig.storage import folders, pretrained
+from ttig.runtime import sharding
+from ttig.storage import folders
+from ttig.storage.importers import pretrained
 
 NETWORK = "minilm"
 

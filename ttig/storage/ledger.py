@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from etils import epath
 
-from ttig import files
 from ttig.errors import UserError
-from ttig.storage import folders
+from ttig.storage import files, folders
 
 _FILE = ".written.json"
 

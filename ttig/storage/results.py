@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import filelock
 from etils import epath
 
-from ttig import files
 from ttig.errors import UserError
-from ttig.storage import folders
+from ttig.storage import files, folders
 from ttig.structs import Params
 
 FILE = "results.jsonl"

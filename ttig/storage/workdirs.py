@@ -12,9 +12,9 @@ from typing import Any
 from etils import epath
 
 from ttig import config as configs
-from ttig import files, hosts
 from ttig.errors import Diverged, UserError
-from ttig.storage import checkpoints, folders, history
+from ttig.runtime import hosts
+from ttig.storage import checkpoints, files, folders, history
 
 _FIXED_SECTIONS = {
     folders.Kind.ENCODERS: ("seed", *configs.ENCODER_SECTIONS),

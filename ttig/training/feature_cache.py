@@ -13,10 +13,11 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
 from tqdm.auto import tqdm
 
-from ttig import hosts, ops, sharding
+from ttig import ops
 from ttig.data import order
 from ttig.data.pipeline import Pipeline
 from ttig.models.image_encoder import ImageEncoder, pool
+from ttig.runtime import hosts, sharding
 from ttig.structs import PADDING_ID, Batch, Params
 
 _PHOTOS_AT_ONCE = 16  # On each device.

@@ -8,9 +8,8 @@ import numpy as np
 from etils import epath
 
 from ttig import config as configs
-from ttig import files
 from ttig.errors import UserError
-from ttig.storage import checkpoints, folders, runs
+from ttig.storage import checkpoints, files, folders, runs
 from ttig.storage.encoders import Encoders
 from ttig.storage.exported import Exported
 from ttig.structs import Params

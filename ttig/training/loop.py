@@ -14,8 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
-from ttig import hosts, memory, sharding
 from ttig.errors import Diverged, Preempted
+from ttig.runtime import hosts, memory, sharding
 from ttig.storage import checkpoints, history, results, retention
 from ttig.storage.folders import Kind
 from ttig.storage.workdirs import Workdir

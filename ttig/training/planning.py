@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ttig import build, ops, sharding
+from ttig import build, ops
 from ttig.config import Config
+from ttig.runtime import sharding
 from ttig.training.state import Frozen, placeholder_batch
 from ttig.training.step import Gan
 

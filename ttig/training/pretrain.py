@@ -9,12 +9,13 @@ import numpy as np
 from etils import epath
 from tqdm.auto import tqdm
 
-from ttig import build, hosts, ops, sharding
+from ttig import build, ops
 from ttig.config import Config
 from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Prepared
 from ttig.losses.damsm import sentence_scores
 from ttig.metrics.retrieval import retrieval_rate
+from ttig.runtime import hosts, sharding
 from ttig.storage import encoders, folders, workdirs
 from ttig.structs import Params
 from ttig.training import finetune, loop

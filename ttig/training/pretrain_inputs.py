@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from jax.sharding import Mesh
 
-from ttig import hosts, sharding
 from ttig.build import Networks
 from ttig.config import Config
 from ttig.data.pipeline import Pipeline
 from ttig.models import variation
 from ttig.models.image_encoder import ObjectEncoder
 from ttig.models.text_encoders import TEXT_ENCODERS, lexicon
-from ttig.storage import folders, pretrained
+from ttig.runtime import hosts, sharding
+from ttig.storage import folders
 from ttig.storage.encoders import Encoders
+from ttig.storage.importers import pretrained
 from ttig.storage.language import Language
 from ttig.structs import Batch, Params
 from ttig.training.feature_cache import FeatureCache, Split

@@ -6,13 +6,14 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ttig import ops, sharding
+from ttig import ops
 from ttig.build import Networks
 from ttig.config import Config
 from ttig.losses import damsm
 from ttig.models.backbones import BACKBONES
 from ttig.models.image_encoder import ObjectEncoder
 from ttig.models.text_encoders import TEXT_ENCODERS
+from ttig.runtime import sharding
 from ttig.structs import Batch, ImageFeatures, Params, Scalar, Text
 from ttig.training.objective import Terms
 from ttig.training.optimizers import adam

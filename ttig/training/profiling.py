@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import jax
 from etils import epath
 
-from ttig import hosts
+from ttig.runtime import hosts
 from ttig.storage import buckets
 
 _WARM_UP_STEPS = 10

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from tqdm.auto import tqdm
 
-from ttig import hosts
+from ttig.runtime import hosts
 
 
 class Progress:

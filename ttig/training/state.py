@@ -9,8 +9,8 @@ import optax
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from ttig.config import Config
-from ttig.storage import pretrained
 from ttig.storage.encoders import Encoders
+from ttig.storage.importers import pretrained
 from ttig.structs import Batch, Params, Scalar
 
 

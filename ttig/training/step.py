@@ -9,9 +9,10 @@ import optax
 from jax.sharding import Mesh
 from jaxtyping import Array, PRNGKeyArray, UInt8
 
-from ttig import ops, sharding
+from ttig import ops
 from ttig.build import Networks
 from ttig.config import Config
+from ttig.runtime import sharding
 from ttig.structs import Batch, Generated, Noise, Params, Scalar, Text
 from ttig.training import optimizers
 from ttig.training.head_objective import FEATURE_HEADS

@@ -8,8 +8,8 @@ import tensorflow as tf
 from clu import metric_writers
 from etils import epath
 
-from ttig import hosts
 from ttig.errors import UserError
+from ttig.runtime import hosts
 
 
 class Summaries:

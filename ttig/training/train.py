@@ -9,11 +9,13 @@ import numpy as np
 from etils import epath
 from jax.sharding import Mesh
 
-from ttig import build, hosts, images, sharding, sheets
+from ttig import build
 from ttig import config as configs
 from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Prepared
 from ttig.errors import UserError
+from ttig.imaging import images, sheets
+from ttig.runtime import hosts, sharding
 from ttig.storage import folders, runs, workdirs
 from ttig.storage.encoders import Encoders
 from ttig.structs import Batch

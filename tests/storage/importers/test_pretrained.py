@@ -1,0 +1,33 @@
+import jax
+import numpy as np
+import pytest
+import safetensors.numpy
+from flax import traverse_util
+
+from ttig.errors import UserError
+from ttig.models.backbones.inception import Inception
+from ttig.storage.importers import pretrained
+
+
+def test_inception_loads_from_a_folder_with_batch_norm_folded_in(tmp_path):
+    shapes = jax.eval_shape(Inception(75).init, jax.random.key(0), np.zeros((1, 8, 8, 3)))["params"]
+    tensors = {"AuxLogits.conv0.conv.weight": np.zeros(1), "fc.weight": np.zeros(1)}
+    for name, leaf in traverse_util.flatten_dict(shapes, sep=".").items():
+        if name.endswith(".kernel"):
+            layer, (height, width, inputs, outputs) = name.removesuffix(".kernel"), leaf.shape
+            tensors[f"{layer}.conv.weight"] = np.ones((outputs, inputs, height, width), np.float32)
+            for part, value in {"weight": 6, "bias": 1, "running_mean": 5, "running_var": 4 - 1e-3}.items():
+                tensors[f"{layer}.bn.{part}"] = np.full(outputs, value, np.float32)
+    safetensors.numpy.save_file(tensors, tmp_path / "model.safetensors")
+    params = pretrained.load(str(tmp_path), "inception")
+    assert jax.tree.map(np.shape, params) == jax.tree.map(np.shape, shapes)
+    np.testing.assert_allclose(params["Mixed_6e"]["branch7x7_2"]["kernel"], 6 / 2, rtol=1e-5)
+    np.testing.assert_allclose(params["Mixed_6e"]["branch7x7_2"]["bias"], 1 - 5 * 6 / 2, rtol=1e-5)
+    with pytest.raises(UserError, match="does not hold vgg weights"):
+        pretrained.read(str(tmp_path), "vgg")
+
+
+def test_a_folder_without_weights_names_the_setting(tmp_path):
+    for source in (tmp_path, tmp_path / "missing"):
+        with pytest.raises(UserError, match=r"--config\.pretrained\.vgg"):
+            pretrained.read(str(source), "vgg")

@@ -1,0 +1,1 @@
+"""Each form in which photos come, read as a `Source`."""

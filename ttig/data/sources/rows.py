@@ -1,0 +1,152 @@
+"""Rows that each name a photo, a mask and a caption, as a source of examples. All forms but COCO's become such rows."""
+
+import contextlib
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from etils import epath
+from PIL import Image
+
+from ttig.data.source import SPLITS, Pair, Record, Source
+from ttig.data.sources import photos
+from ttig.errors import UserError
+from ttig.imaging import images, masks
+from ttig.imaging.masks import backgrounds, guessing
+from ttig.text.tagging import Tagger
+
+_MASKS_SAMPLED = 40
+_PLAIN_SHARE = 0.8  # If so many of a set's masks are plainly white on black, its close-ups are taken to be too.
+
+
+class File(NamedTuple):
+    key: str  # The same wherever the source is, and for each row of one photo.
+    path: epath.Path
+    name: str  # In messages.
+
+
+class Row(NamedTuple):
+    where: str
+    image: File
+    mask: File
+    caption: str
+    split: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    classes: Sequence[str] = ()  # The names of ids 1, 2, ... if the masks are label maps to keep as such.
+    background: str | None = None
+    mask_frame: str | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.classes) > masks.MAX_CLASSES:
+            raise UserError(f"--classes names {len(self.classes)} classes, and the limit is {masks.MAX_CLASSES}.")
+        if not all(self.classes) or len({name.casefold() for name in self.classes}) < len(self.classes):
+            raise UserError(f"--classes {','.join(self.classes)} has an empty or repeated name. Name each id once.")
+        if self.background is not None:
+            backgrounds.parse(self.background)  # A misspelt option is one fault, not one for each photo.
+
+
+@dataclasses.dataclass
+class Listing:
+    """What a reader has found."""
+
+    form: str
+    rows: list[Row] = dataclasses.field(default_factory=list)
+    faults: list[str] = dataclasses.field(default_factory=list)
+    left_out: Counter[str] = dataclasses.field(default_factory=Counter)
+
+
+def file_in(folder: epath.Path, relative: str) -> File:
+    return File(relative, folder / relative, str(folder / relative))
+
+
+def source(listing: Listing, options: Options, load: Callable[[File, File], Pair] | None = None) -> Source:
+    """`load` turns a photo and its mask into a pair, if the mask reader is not to."""
+    classes = options.classes or ["object"]
+    result = Source({}, classes, Tagger.english(), listing.form, faults=listing.faults, left_out=listing.left_out)
+    by_photo: dict[str, list[Row]] = {}
+    for row in listing.rows:
+        by_photo.setdefault(row.image.key, []).append(row)
+    if not load:
+        close_ups = _are_white_on_black([rows[0].mask for _, rows in sorted(by_photo.items())], options)
+        load = functools.partial(_load, options=options, close_ups=close_ups)
+
+    has_splits = any(row.split for row in listing.rows)
+    records: dict[str, dict[str, Record]] = {split: {} for split in SPLITS}
+    for key, its_rows in sorted(by_photo.items()):
+        photo = its_rows[0].image
+        try:
+            split, mask = _split(its_rows) if has_splits else "train", _mask(its_rows)
+        except UserError as error:
+            result.faults.append(str(error))
+            continue
+        if split == "test":
+            result.left_out["photos of the test split"] += 1
+        else:
+            captions = [row.caption for row in its_rows]
+            records[split][key] = Record(photo.name, captions, functools.partial(load, photo, mask))
+    if records["val"]:
+        result.splits = {split: list(records[split].values()) for split in SPLITS}
+    else:
+        result.splits = photos.split(records["train"])
+    return result
+
+
+def _split(rows: Sequence[Row]) -> str:
+    first = rows[0]
+    for row in rows:
+        if row.split.lower() not in photos.SPLIT_NAMES:
+            raise UserError(
+                f"{row.where}: the split is {row.split!r}. Give train, val or test for every photo, or none."
+            )
+        if photos.SPLIT_NAMES[row.split.lower()] != photos.SPLIT_NAMES[first.split.lower()]:
+            raise UserError(
+                f"{row.where}: {row.image.name} is in both {first.split} and {row.split}. Remove it from one."
+            )
+    return photos.SPLIT_NAMES[first.split.lower()]
+
+
+def _mask(rows: Sequence[Row]) -> File:
+    first = rows[0].mask
+    for row in rows:
+        if row.mask.key != first.key:
+            raise UserError(
+                f"{row.where}: {row.image.name} has two masks, {first.name} and {row.mask.name}. Merge them into one."
+            )
+    return first
+
+
+def _are_white_on_black(all_masks: Sequence[File], options: Options) -> bool:
+    if options.background is not None or len(options.classes) > 1:
+        return False
+    sample, plain = all_masks[:: len(all_masks) // _MASKS_SAMPLED + 1], 0
+    for mask in sample:
+        with contextlib.suppress(UserError):
+            masks.read(mask.path)
+            plain += 1
+    return plain >= _PLAIN_SHARE * len(sample)
+
+
+def _load(photo_file: File, mask_file: File, options: Options, close_ups: bool) -> Pair:
+    faults = []
+    try:
+        photo = images.read(photo_file.path, photo_file.name)
+    except UserError as error:
+        faults.append(str(error))
+    try:
+        is_array = mask_file.path.suffix.lower() == ".npy"
+        mask = None if is_array else images.read(mask_file.path, mask_file.name)
+        if mask and mask_file == photo_file and options.background is None and guessing.opaque_parts(mask).all():
+            raise UserError(f"{photo_file.name} has no mask, and no transparency, so it is not a cut-out.")
+        ids = masks.read(mask or mask_file.path, options.background, len(options.classes), mask_file.name, close_ups)
+    except UserError as error:
+        faults.append(str(error))
+    if faults:
+        raise UserError(" ".join(dict.fromkeys(faults)))
+    # A mask with an EXIF tag of its own has been turned upright by the reader.
+    mask_frame = "upright" if mask and images.exif_turn(mask) is not None else options.mask_frame
+    return photos.align(photo_file.name, photo, Image.fromarray(ids), mask_frame)

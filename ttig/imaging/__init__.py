@@ -1,0 +1,1 @@
+"""Image files, the mask reader, and labelled sheets of pictures."""

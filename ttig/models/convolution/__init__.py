@@ -1,0 +1,110 @@
+"""The one convolution that every network uses. On a CPU, it picks the fastest of several algorithms."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import PartitionSpec
+from jaxtyping import Array, Float
+
+from ttig.models.convolution import direct, winograd
+from ttig.models.convolution.direct import Padding
+
+_LEAST_MULTIPLICATIONS = 20_000_000  # Below this, our algorithms take longer to compile than they save.
+_FEW_PIXELS = 64  # With so few, adding up a kernel's taps takes longer than it saves.
+_LARGEST_PATCHES = 2**25  # In elements. They are kept for the backward pass.
+_FEW_CHANNELS = 16  # With fewer outputs, a matmul of patches spends its time on gathering them.
+_MOST_TAPS = 5  # Along a side. Patches of a larger kernel also take too long to gather.
+_MOST_CACHED_CHANNELS = 256  # A wider kernel, once transformed, no longer stays in the cache.
+_WINOGRAD_CHANNELS = {1: 24, 0.5: 48, 2: 24}  # The least that pay for transforming the tiles, by the image's scale.
+
+
+def convolve(
+    x: Float[Array, "B H W C"], kernel: Float[Array, "h w C O"], stride: int, padding: Padding
+) -> Float[Array, "B _ _ O"]:
+    if not _on_cpu():
+        return direct.plain(x, kernel, stride, padding)
+    (rows, columns, channels, outputs), pixels = kernel.shape, _pixels_per_device(x) // stride**2
+    if (rows, columns) == (1, 1):
+        return _multiply_patches(x, kernel, stride, padding)
+    if x.dtype == jnp.bfloat16:  # It has too few digits for Winograd's transforms.
+        return direct.convolve(x, kernel, stride, padding)
+    if pixels * kernel.size < _LEAST_MULTIPLICATIONS:
+        return direct.plain(x, kernel, stride, padding)
+    if rows == columns:
+        fits = pixels * rows * columns * channels <= _LARGEST_PATCHES
+        if (rows, stride) in ((3, 1), (5, 1), (4, 2)) and (_winograd_pays(kernel, pixels, 1 / stride) or not fits):
+            return _winograd(x, kernel, 1 / stride, padding[0][0])
+        if fits and outputs >= _FEW_CHANNELS and rows <= _MOST_TAPS:
+            return _multiply_patches(x, kernel, stride, padding)
+    return direct.convolve(x, kernel, stride, padding)
+
+
+def upsample_and_convolve(x: Float[Array, "B H W C"], kernel: Float[Array, "3 3 C O"]) -> Float[Array, "B 2*H 2*W O"]:
+    """Nearest-neighbour ×2 and a 3×3 convolution, as four 2×2 convolutions of the small image.
+
+    Two of the three taps along each axis read the same small pixel, so their weights can be added first.
+    That takes 2.25 times fewer operations.
+    """
+    batch, height, width, _ = x.shape
+    if _on_cpu() and x.dtype == jnp.float32 and _pixels_per_device(x) <= _FEW_PIXELS:
+        return convolve(x.repeat(2, axis=1).repeat(2, axis=2), kernel, 1, ((1, 1), (1, 1)))
+    merged = _merge_taps(_merge_taps(kernel, 0), 1).astype(x.dtype)
+    if _on_cpu() and x.dtype == jnp.bfloat16:
+        halving = jnp.flip(merged, (0, 1)).swapaxes(2, 3)
+        return direct.transposed(x, halving, 2, ((1, 1), (1, 1)), (2 * height, 2 * width))
+    if _on_cpu() and _winograd_pays(kernel, _pixels_per_device(x), 2):
+        return _winograd(x, merged, 2, 1)
+
+    def phase(row: int, column: int) -> Array:
+        return convolve(x, merged[row::2, column::2], 1, ((1 - row, row), (1 - column, column)))
+
+    rows = [jnp.stack([phase(row, 0), phase(row, 1)], axis=3) for row in (0, 1)]
+    return jnp.stack(rows, axis=2).reshape(batch, 2 * height, 2 * width, -1)
+
+
+def _merge_taps(kernel: Array, axis: int) -> Array:
+    first, middle, last = jnp.unstack(kernel, axis=axis)
+    return jnp.stack([first, first + middle, middle + last, last], axis=axis)
+
+
+def _on_cpu() -> bool:
+    """Accelerators choose their own algorithms."""
+    mesh = jax.sharding.get_abstract_mesh()
+    kind = jax.default_backend() if mesh.empty else getattr(mesh.abstract_device, "device_kind", None)
+    return kind == "cpu"
+
+
+def _pixels_per_device(x: Float[Array, "B H W C"]) -> int:
+    return math.prod(x.shape[:3]) // max(jax.sharding.get_abstract_mesh().size, 1)
+
+
+def _winograd(x: Array, kernel: Array, scale: float, padding: int) -> Array:
+    """Each device loops over its own images. Left to choose, XLA would gather the batch for the loop."""
+
+    def run(x: Array, kernel: Array) -> Array:
+        return winograd.convolve(x, kernel, scale, padding)
+
+    mesh = jax.sharding.get_abstract_mesh()
+    if mesh.size <= 1:
+        return run(x, kernel)
+    images = PartitionSpec(mesh.axis_names)
+    return jax.shard_map(run, in_specs=(images, PartitionSpec()), out_specs=images, check_vma=False)(x, kernel)
+
+
+def _winograd_pays(kernel: Array, pixels: int, scale: float) -> bool:
+    """Transforming the tiles needs enough channels to pay, and transforming the kernel enough pixels."""
+    channels, outputs = kernel.shape[2:]
+    if max(channels, outputs) > _MOST_CACHED_CHANNELS:
+        least_pixels = max(1024, 2 * outputs)
+    else:
+        least_pixels = 256 if scale == 1 else 512
+    return min(channels, outputs) >= _WINOGRAD_CHANNELS[scale] and pixels >= least_pixels
+
+
+def _multiply_patches(x: Array, kernel: Array, stride: int, padding: Padding) -> Array:
+    """One matmul, whose gradients are matmuls too. XLA's own are several times slower."""
+    rows, columns = kernel.shape[:2]
+    patches = direct.patches(jnp.pad(x, ((0, 0), *padding, (0, 0))), rows, columns, stride)
+    y = patches.reshape(-1, patches.shape[-1]) @ kernel.reshape(-1, kernel.shape[-1])
+    return y.reshape(*patches.shape[:3], -1)

@@ -1,0 +1,1 @@
+"""What people read: tables, comparisons, curves, figures and the model card."""

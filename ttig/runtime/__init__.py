@@ -1,0 +1,1 @@
+"""Where ttig runs: the hosts, the device mesh, the CPU and its allocator."""

@@ -1,0 +1,1 @@
+"""Paints with an exported model. It needs no TensorFlow and no data set."""

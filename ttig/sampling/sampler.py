@@ -1,0 +1,110 @@
+"""The compiled programs behind `Model`. They take checked arrays of fixed shapes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, UInt8, UInt32
+
+from ttig import ops
+from ttig.build import Networks
+from ttig.runtime import sharding
+from ttig.structs import Generated, Noise, Params, Text, Words
+
+Pixels = UInt8[Array, "H W 3"]
+
+_GROUP = 8  # Pictures in one call, which share the cost of allocating its memory.
+
+
+class Scene(NamedTuple):
+    segmentation: UInt8[Array, "H W"]
+    words: Words
+    seed: UInt32[Array, ""]
+    truncation: Float[Array, ""]
+
+
+class Sampler:
+    def __init__(self, networks: Networks, text_encoder: Params, generator: Params) -> None:
+        weights = jax.device_put((text_encoder, generator))
+
+        def compiled(method: Callable[..., Any]) -> Callable[..., Any]:
+            program = sharding.jit(lambda weights, *args: method(_Bound(networks, *weights), *args))
+            return lambda *args: program(weights, *args)
+
+        self._sample, self.trace = compiled(_Bound.sample), compiled(_Bound.trace)
+        self.blend, self.between = compiled(_Bound.blend), compiled(_Bound.between)
+
+    def sample(self, scenes: Sequence[Scene]) -> UInt8[np.ndarray, "B H W 3"]:
+        """One picture at a time, so that any number runs without recompiling, and each rounds as it would alone."""
+        groups = []
+        for start in range(0, len(scenes), _GROUP):
+            group = scenes[start : start + _GROUP]
+            padded = [*group, *[group[0]] * (_GROUP - len(group))]
+            groups.append(self._sample(jax.tree.map(lambda *fields: np.stack(fields), *padded), len(group)))
+        *whole, last = jax.device_get(groups)
+        return np.concatenate([*whole, last[: len(group)]])
+
+
+class _Bound(NamedTuple):
+    networks: Networks
+    text_encoder: Params
+    generator: Params
+
+    def sample(self, scenes: Scene, count: Int[Array, ""]) -> UInt8[Array, "GROUP H W 3"]:
+        """The first `count` of some stacked scenes."""
+
+        def paint(index: Array, pictures: Array) -> Array:
+            return pictures.at[index].set(self.trace(jax.tree.map(lambda x: x[index], scenes), None)[0][-1])
+
+        return jax.lax.fori_loop(0, count, paint, jnp.zeros((*scenes.segmentation.shape, 3), jnp.uint8))
+
+    def trace(self, scene: Scene, graft: Float[Array, "_ _ C"] | None) -> tuple[list[Array], list[Array], Array]:
+        """Each stage's image, each word's attention map, and the first stage's features."""
+        inputs = scene.segmentation[None], self._read([scene.words]), self._noise(scene)
+        generated, recorded = self.networks.generator.apply(
+            self.generator, *inputs, None if graft is None else graft[None], mutable="intermediates"
+        )
+        seen, stages = recorded["intermediates"], [ops.to_pixels(images[0]) for images in generated.images]
+        (first_features,) = seen.pop("first_features")
+        attentions = jax.tree.leaves(seen)  # One for each layer that attends to the words, if any does.
+        attention = list(max(attentions, key=jnp.size)[0].transpose(2, 0, 1)) if attentions else []
+        return stages, attention, first_features[0].astype(jnp.float32)
+
+    def blend(self, scene: Scene, regions: Bool[Array, "K H W"], words: Sequence[Words]) -> Pixels:
+        """The scene, except that each region follows its own words."""
+        text = self._read([scene.words, *words])
+        shared = scene.segmentation[None], self._noise(scene)
+        segmentation, noise = jax.tree.map(lambda x: x.repeat(1 + len(regions), axis=0), shared)
+        return _last(self.networks.generator.bind(self.generator)(segmentation, text, noise, regions=regions))
+
+    def between(self, start: Scene, end: Scene, share: Float[Array, ""]) -> Pixels:
+        """A `share` of the way from one caption and seed to another."""
+
+        def mix(a: Array, b: Array) -> Array:
+            return (1 - share) * a + share * b
+
+        # Every word of one caption moves to every word of the other. Attention ignores equal repeats of all words,
+        # so the two ends are the captions' own pictures.
+        words, sentences, word_masks = self._read([start.words, end.words])
+        text = Text(
+            words=mix(words[0, :, None], words[1]).reshape(1, -1, words.shape[-1]),
+            sentence=mix(*sentences)[None],
+            word_mask=jnp.outer(*word_masks).reshape(1, -1),
+        )
+        deviation = jnp.where(start.seed == end.seed, 1, jnp.hypot(1 - share, share))  # Of a mix of two draws.
+        noise = jax.tree.map(lambda a, b: mix(a, b) / deviation, self._noise(start), self._noise(end))
+        return _last(self.networks.generator.bind(self.generator)(start.segmentation[None], text, noise))
+
+    def _read(self, captions: Sequence[Words]) -> Text:
+        stacked = jax.tree.map(lambda *fields: jnp.stack(fields), *captions)
+        return self.networks.text_encoder.bind({"params": self.text_encoder}).read(stacked)
+
+    def _noise(self, scene: Scene) -> Noise:
+        drawn = self.networks.generator.draw_noise(jax.random.key(scene.seed), 1)
+        return jax.tree.map(lambda x: scene.truncation * x, drawn)
+
+
+def _last(generated: Generated) -> Pixels:
+    return ops.to_pixels(generated.images[-1][0])

@@ -1,0 +1,121 @@
+"""Reads the weights of the frozen networks, from Hugging Face, a folder or a PyTorch file."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+
+import huggingface_hub
+import numpy as np
+import safetensors
+import safetensors.numpy
+from etils import epath
+
+from ttig.config import Config
+from ttig.errors import UserError
+from ttig.models.backbones import BACKBONES
+from ttig.models.text_encoders import TEXT_ENCODERS
+from ttig.models.towers import Tensors
+from ttig.storage import buckets, files, folders
+from ttig.storage.importers import pytorch
+from ttig.structs import Params
+
+STAGED = "TTIG_PRETRAINED"  # The environment variable that names a folder written by `ttig stage`, for sampling.
+
+_FILE = "model.safetensors"
+_WEIGHTS = {name: entry.weights for name, entry in (BACKBONES | TEXT_ENCODERS).items() if entry.weights}
+
+
+def needed(config: Config) -> dict[str, str]:
+    """The source of each network that training or scoring with this config reads."""
+    names = {"inception", config.image_encoder.backbone, config.text.encoder}
+    if config.loss.perceptual:
+        names.add(config.perceptual_network)
+    return {name: source for name, source in config.pretrained.items() if name in names and source != "none"}
+
+
+def frozen_backbone(config: Config, hashes: Mapping[str, str] | None = None) -> Params:
+    """The part of the image encoder's weights that is neither trained nor stored. `hashes` are as for `load`."""
+    name = config.image_encoder.backbone
+    return {"backbone": load(config.pretrained[name], name, hashes)} if name in _WEIGHTS else {}
+
+
+def load(source: str, network: str, hashes: Mapping[str, str] | None = None) -> Params:
+    """The weights as the network's Flax module takes them. If `hashes` names the network, they must match."""
+    tensors = read(source, network)
+    with _blaming(source, network):
+        params = _WEIGHTS[network].convert(tensors)
+    if hashes and network in hashes and (found := folders.digest(params)) != hashes[network]:
+        raise UserError(
+            f"The {network} weights in {source} have the hash {found}, but training used others, with the hash "
+            f"{hashes[network]}. {_fix(network)}"
+        )
+    return params
+
+
+def read(source: str, network: str) -> Tensors:
+    """The tensors that ttig uses of a network, under PyTorch's names."""
+    weights = _WEIGHTS[network]
+    with _blaming(source, network):
+        if source.endswith(".pth"):
+            stored = pytorch.read_state_dict(epath.Path(source))
+            tensors = {name: x for name, x in stored.items() if name.startswith(weights.prefixes)}
+        else:
+            with safetensors.safe_open(locate(source, network), framework="numpy") as file:
+                names = file.keys()
+                tensors = {name: file.get_tensor(name) for name in names if name.startswith(weights.prefixes)}
+    if weights.landmark not in tensors:
+        raise UserError(f"{source} does not hold {network} weights: it has no {weights.landmark}. {_fix(network)}")
+    return {name: np.asarray(x, np.float32) for name, x in tensors.items()}
+
+
+def locate(source: str, network: str, name: str = _FILE) -> epath.Path:
+    """One of a network's files, on this machine."""
+    with _blaming(source, network):
+        folder = epath.Path(source)
+        if files.is_remote(folder):
+            folder = buckets.local_copy(folder, f"{folder} at {(folder / _FILE).stat().mtime}")
+        if not folder.is_dir():
+            return epath.Path(huggingface_hub.hf_hub_download(source, name))
+        if not (folder / name).exists():
+            raise FileNotFoundError(f"it has no {name}")
+        return folder / name
+
+
+def stage(config: Config, out: epath.Path) -> None:
+    """Copies what ttig uses of each network that the config needs to `out/NETWORK`. That leaves out 99.8% of VGG."""
+    for network, source in needed(config).items():
+        content = safetensors.numpy.save({name: np.array(x, order="C") for name, x in read(source, network).items()})
+        companions = {name: locate(source, network, name).read_bytes() for name in _WEIGHTS[network].companions}
+        (out / network).mkdir(parents=True, exist_ok=True)
+        for name, its_content in ({_FILE: content} | companions).items():
+            path = out / network / name
+            if path.exists() and path.read_bytes() != its_content:
+                raise UserError(f"{path} already exists, and holds something else. Move it, or name another --out.")
+            files.write(path, its_content)
+
+
+def is_at_hand(source: str) -> bool:
+    """Whether the weights are on disk or in a bucket, or were downloaded before."""
+    try:
+        return epath.Path(source).exists() or isinstance(huggingface_hub.try_to_load_from_cache(source, _FILE), str)
+    except ValueError:  # Not a repository's name.
+        return False
+
+
+@contextlib.contextmanager
+def _blaming(source: str, network: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except (OSError, ValueError, KeyError, safetensors.SafetensorError) as error:
+        reason = f"it has no {error}" if isinstance(error, KeyError) else str(error).strip().splitlines()[0]
+        raise UserError(f"Cannot get the {network} weights from {source!r}: {reason}\n{_fix(network)}") from error
+
+
+def _fix(network: str) -> str:
+    if network in TEXT_ENCODERS:  # Sampling needs it too, and takes no config.
+        return (
+            f"For training, set --config.pretrained.{network} to a Hugging Face repository or a folder. "
+            f"For sampling, set {STAGED} to a folder written by `ttig stage`."
+        )
+    return f"Set --config.pretrained.{network} to a Hugging Face repository, a folder with its {_FILE}, or a .pth file."
