@@ -68,13 +68,14 @@ class Arrays:
         """In the order of `Pipeline`."""
         for step in itertools.count():
             picks = order.picks(config.seed, step, config.train.batch_size, len(self._photos))
-            examples = [self._example(config, *pick) for pick in zip(*picks, strict=True)]
+            corners = picks.corners(len(self._photos[0]) - config.generator.image_size)
+            choices = zip(picks.example, picks.caption, corners, picks.flips & config.data.flip, strict=True)
+            examples = [self._example(config.generator.image_size, *choice) for choice in choices]
             yield Batch._make(map(np.stack, zip(*examples, strict=True)))
 
-    def _example(self, config: Config, index: int, turn: int, chance: np.ndarray) -> tuple[np.ndarray, ...]:
-        size, photo, captions = config.generator.image_size, self._photos[index], self._word_ids[index]
-        top, left = (chance[:2] * (len(photo) - size + 1)).astype(int)
-        direction = -1 if chance[2] < 0.5 and config.data.flip else 1
+    def _example(self, size: int, index: int, turn: int, corner: np.ndarray, flip: bool) -> tuple[np.ndarray, ...]:
+        photo, captions = self._photos[index], self._word_ids[index]
+        (top, left), direction = corner, -1 if flip else 1
         crops = (x[top : top + size, left : left + size][:, ::direction] for x in (photo, self._masks[index]))
         return *crops, captions[turn % len(captions)], np.array(index, np.int32)
 

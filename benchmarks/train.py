@@ -32,7 +32,7 @@ def train(config: configs.Config, data: Arrays, seconds: float) -> Exported:
     gan = Gan(config, build.networks(config, encoders.vocabulary.size, training=True))
     frozen = jax.device_put(Frozen(encoders.text_encoder, encoders.image_encoder | data.backbone, vgg={}))
     batches = data.batches(config)
-    calibrate = gan.calibrator(mesh, frozen, list(itertools.islice(batches, settings.calibration_batches)))
+    calibration = list(itertools.islice(batches, settings.calibration_batches))
     advance = sharding.jit(gan.advance, donate_argnums=0)
     state, terms = jax.block_until_ready(advance(sharding.jit(gan.initial_state)(), frozen, next(batches), 1.0))
     memory.keep_freed_blocks()
@@ -48,9 +48,9 @@ def train(config: configs.Config, data: Arrays, seconds: float) -> Exported:
             print(f"{done:.0%}: step {int(state.step):,}, {totals}", flush=True)
     settings.steps = int(state.step)
     print(f"{settings.steps * settings.batch_size / seconds:,.0f} images/s on {jax.devices()[0].device_kind}.")
-    ema: Any = jax.device_get(calibrate(state).ema)
+    ema: Any = jax.device_get(gan.calibrator(mesh, frozen)(calibration, state).ema)
     halved = ema | {"params": jax.tree.map(np.float16, ema["params"])}
-    return runs.model_from(config, [], encoders, runs.Snapshot(settings.steps, halved))
+    return runs.Recipe(config, [], encoders).model(runs.Snapshot(settings.steps, halved))
 
 
 def main() -> None:

@@ -1,10 +1,8 @@
 """The paper's recipe, narrowed to 16, 32 and 64 px, for about a thousand photos on a CPU.
 
-    ttig prepare coco --source COCO_SMALL --out DATA
-    ttig pretrain --config coco_small --data DATA --workdir ENCODERS
-    ttig train --config coco_small --data DATA --encoders ENCODERS --workdir RUN
-
-docs/results.md has its scores.
+ttig prepare coco --source COCO_SMALL --out DATA
+ttig pretrain --config coco_small --data DATA --workdir ENCODERS
+ttig train --config coco_small --data DATA --encoders ENCODERS --workdir RUN
 """
 
 from ttig.config import Config, defaults

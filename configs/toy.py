@@ -1,10 +1,8 @@
 """Coloured shapes on textured ground at 16, 32 and 64 px, with the paper's generator.
 
-    ttig prepare toy --out DATA
-    ttig pretrain --config toy --data DATA --workdir ENCODERS
-    ttig train --config toy --data DATA --encoders ENCODERS --workdir RUN
-
-docs/results.md has its scores.
+ttig prepare toy --out DATA
+ttig pretrain --config toy --data DATA --workdir ENCODERS
+ttig train --config toy --data DATA --encoders ENCODERS --workdir RUN
 """
 
 from ttig.config import Config, defaults

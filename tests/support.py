@@ -1,5 +1,6 @@
 """Helpers that several test files share."""
 
+import csv
 import io
 import re
 import tarfile
@@ -15,6 +16,7 @@ from tensorboard.util.tensor_util import make_ndarray
 from ttig import config
 from ttig.cli.main import main
 from ttig.data.schema import Example, Prepared
+from ttig.data.sources import toy
 from ttig.storage import checkpoints
 from ttig.structs import Batch, Text
 from ttig.training.state import Frozen
@@ -163,3 +165,17 @@ def frozen_weights(networks, batch):
         image_encoder=random_params(networks.image_encoder, images, images[..., :1]),
         vgg=random_params(networks.vgg, images),
     )
+
+
+def write_photos(folder, count, held_out=10, extra_word=""):
+    folder.mkdir()
+    with open(folder / "list.csv", "w", newline="") as file:
+        rows = csv.writer(file)
+        rows.writerow(["image", "mask", "caption", "split"])
+        for number, record in enumerate(toy.source(count, 1).splits["train"]):
+            photo, ids, _ = record.load()
+            photo.save(folder / f"{number}.png")
+            Image.fromarray(np.asarray(ids) > 0).save(folder / f"{number}_mask.png")
+            split = "val" if number < held_out else "train"
+            rows.writerow([f"{number}.png", f"{number}_mask.png", f"{record.captions[0]} {extra_word}", split])
+    return folder / "list.csv"

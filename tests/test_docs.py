@@ -53,7 +53,11 @@ def test_the_configuration_page_lists_every_config_and_default():
     page = (ROOT / "docs/configuration.md").read_text()
     rows = dict(re.findall(r"^\| `([\w.]+)` \| ([^|]*?) \|[^|]*\|$", page, re.MULTILINE))
     defaults = config.flatten(config.defaults().to_dict())
-    assert rows == {key: f"`{value}`" if value != "" else "" for key, value in defaults.items()}
+    others = {key: value for key, value in defaults.items() if not key.startswith("loss.")}
+    assert rows == {key: f"`{value}`" if value != "" else "" for key, value in others.items()}
+    method = (ROOT / "docs/method.md").read_text()
+    for name, weight in config.defaults().loss.items():
+        assert re.search(rf"^\| `{name}` .*\| {weight:g} \|$|`{name}` \({weight:g}\)", method, re.MULTILINE), name
     assert all(re.search(f"`{name}[`:]", page) for name in config.presets())
 
 

@@ -1,5 +1,6 @@
 """Turns a config into Flax modules."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -15,13 +16,20 @@ from ttig.models.generator import Generator
 from ttig.models.image_encoder import ImageEncoder, ObjectEncoder
 from ttig.models.styled_generator import StyledGenerator
 from ttig.models.text_encoders import TEXT_ENCODERS
-from ttig.models.text_encoders.base import TextEncoder
+from ttig.models.text_encoders.base import TextModule
 from ttig.models.variation import Variation
 from ttig.runtime import cores
 
 
+class Painter(NamedTuple):
+    """The two networks that sampling needs. A model thus opens without the backbone or the losses that trained it."""
+
+    text_encoder: TextModule
+    generator: Generator | StyledGenerator
+
+
 class Networks(NamedTuple):
-    text_encoder: TextEncoder
+    text_encoder: TextModule
     image_encoder: ImageEncoder
     vgg: Vgg
     generator: Generator | StyledGenerator
@@ -30,25 +38,48 @@ class Networks(NamedTuple):
     variation: Variation | None  # Its weights are stored with the image encoder's.
 
 
-def networks(config: Config, vocabulary_size: int, classes: int = 0, training: bool = False) -> Networks:
+def painter(config: Config, vocabulary_size: int, classes: int = 0, training: bool = False) -> Painter:
     """`classes` is the number of classes that the generator tells apart: 0 for binary masks."""
-    dtype, text, d = jnp.dtype(precision(config, training)), config.text, config.discriminator
-    backbone = BACKBONES[config.image_encoder.backbone].build(config.image_encoder, dtype)
-    image_encoder = ObjectEncoder if config.image_encoder.pooling == "objects" else ImageEncoder
-    generator = _generator(config.generator, classes, dtype)
-    return Networks(
+    text = config.text
+    return Painter(
         text_encoder=TEXT_ENCODERS[text.encoder].module(vocabulary_size, text.embedding_width, text.width),
-        image_encoder=image_encoder(backbone, text.width),
+        generator=_generator(config.generator, classes, jnp.dtype(precision(config, training))),
+    )
+
+
+def networks(config: Config, vocabulary_size: int, classes: int = 0, training: bool = False) -> Networks:
+    text_encoder, generator = painter(config, vocabulary_size, classes, training)
+    encoder, dtype = config.image_encoder, generator.dtype
+    backbone = BACKBONES[encoder.backbone].build(encoder, dtype)
+    image_encoder = ObjectEncoder if encoder.pooling == "objects" else ImageEncoder
+    return Networks(
+        text_encoder=text_encoder,
+        image_encoder=image_encoder(backbone, config.text.width),
         vgg=Vgg(dtype),
         generator=generator,
-        discriminators={
-            f"stage{number}": Discriminator(size, d.width, text.width, d.norm == "batch", d.sees_mask, dtype)
-            for number, size in enumerate(generator.sizes, start=1)
-            if d.width
-        },
-        feature_heads=FeatureHeads(d.feature_head_kind, d.feature_head_width, dtype) if d.feature_head_width else None,
-        variation=Variation(width) if (width := config.image_encoder.variation_width) else None,
+        discriminators=_discriminators(config.discriminator, generator.sizes, config.text.width, dtype),
+        feature_heads=_feature_heads(config.discriminator, dtype),
+        variation=Variation(encoder.variation_width) if encoder.variation_width else None,
     )
+
+
+def _discriminators(
+    settings: Config, sizes: Sequence[int], text_width: int, dtype: DTypeLike
+) -> dict[str, Discriminator]:
+    if not settings.width:
+        return {}
+    return {
+        f"stage{number}": Discriminator(
+            size, settings.width, text_width, settings.norm == "batch", settings.sees_mask, dtype
+        )
+        for number, size in enumerate(sizes, start=1)
+    }
+
+
+def _feature_heads(settings: Config, dtype: DTypeLike) -> FeatureHeads | None:
+    if not settings.feature_head_width:
+        return None
+    return FeatureHeads(settings.feature_head_kind, settings.feature_head_width, dtype)
 
 
 def _generator(settings: Config, classes: int, dtype: DTypeLike) -> Generator | StyledGenerator:

@@ -17,4 +17,4 @@ class Preempted(Exception):
     def __init__(self, step: int, by: signal.Signals) -> None:
         cause = "Ctrl-C" if by == signal.SIGINT else by.name
         super().__init__(f"Stopped by {cause}, after saving step {step:,}. Rerun the command to resume.")
-        self.by = by
+        self.step, self.by = step, by

@@ -16,6 +16,9 @@ def run(*args: str | int | os.PathLike[str]) -> None:
 
     It has a process of its own, so the accelerator is free again afterwards. Unlike with `!ttig`, a failure stops
     the notebook, no argument needs quoting, and interrupting the cell makes training save first.
+
+    Args:
+        *args: The words that would follow `ttig`.
     """
     command = [sys.executable, "-u", "-m", "ttig", *map(str, args)]
     # In a session of its own, it does not get the SIGINT that Jupyter sends to the kernel's whole group.
@@ -35,5 +38,12 @@ def run(*args: str | int | os.PathLike[str]) -> None:
 
 
 def row(**pictures: np.ndarray) -> Image.Image:
-    """Pictures and masks side by side, under their names. A notebook shows it as a cell's last value."""
+    """Lays pictures side by side.
+
+    Args:
+        **pictures: Pictures and masks, each under the name that is to head it.
+
+    Returns:
+        One picture, which a notebook shows as a cell's last value.
+    """
     return Image.fromarray(sheets.draw(list(pictures), [list(map(sheets.Cell, pictures.values()))]))

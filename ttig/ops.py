@@ -1,9 +1,11 @@
 """Array functions shared by models, losses and metrics."""
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from ttig.structs import Batch
@@ -35,6 +37,11 @@ def attend_to_words(
 def related(image_id: Int[Array, " B"], word_ids: Int[Array, "B T"]) -> Bool[Array, "B B"]:
     """Pairs of examples that must not serve as each other's negatives: one image, or identical words."""
     return (image_id[:, None] == image_id) | jnp.all(word_ids[:, None] == word_ids, axis=-1)
+
+
+def of_the_example_before[Tree](batch: Tree) -> Tree:
+    """Gives each example another's values, for a mismatched pair."""
+    return jax.tree.map(lambda x: jnp.roll(x, 1, axis=0), batch)
 
 
 def weighted_mean(values: Float[Array, " B"], valid: Bool[Array, " B"]) -> Float[Array, ""]:
@@ -78,3 +85,10 @@ def objects_of(segmentation: UInt8[Array, "B H W"]) -> Float[Array, "B H W 1"]:
 
 def images_and_objects(batch: Batch) -> tuple[Float[Array, "B H W 3"], Float[Array, "B H W 1"]]:
     return from_pixels(batch.image), objects_of(batch.segmentation)
+
+
+def in_chunks(function: Callable[[np.ndarray], Array], rows: np.ndarray, size: int) -> np.ndarray:
+    """Applies a compiled function to so many rows at a time. The last chunk is padded, so it compiles once."""
+    padded = np.pad(rows, ((0, -len(rows) % size), (0, 0)), mode="edge")
+    results = [function(chunk) for chunk in np.split(padded, len(padded) // size)]
+    return np.concatenate(jax.device_get(results))[: len(rows)]

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ttig.data import manifest
-from ttig.data.sources import folder
+from ttig.data.sources import listed
 from ttig.errors import UserError
 
 CLEAN = 'image,mask,caption\na.jpg,a.png,"a red, round ball"\nb.jpg,b.png,café\n'
@@ -22,7 +22,7 @@ def read(tmp_path_factory):
 
     def read(content):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        rows, faults = manifest.read(path, folder.COLUMNS)
+        rows, faults = manifest.read(path, listed.COLUMNS)
         return [tuple(row.cells.values()) for row in rows], faults
 
     return read

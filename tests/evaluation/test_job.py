@@ -13,7 +13,7 @@ import ttig
 from tests.processes import Process, two_hosts
 from tests.support import TINY_FLAGS, flags, ttig_command, weights
 from ttig.data.sources import toy
-from ttig.evaluation import painter, segmentation
+from ttig.evaluation import samples, segmentation
 from ttig.evaluation.job import Evaluation
 from ttig.evaluation.scorer import Options
 from ttig.metrics import masked
@@ -76,9 +76,9 @@ def test_a_watcher_skips_a_checkpoint_that_goes_and_keeps_the_best_after_it_has_
 
     def watch():
         evaluation = Evaluation(epath.Path(run), inception="none", options=Options(samples=19))
-        scorer = evaluation._scorer_of(4, evaluation._manifest())
+        scorer = evaluation._scorer_of(4, evaluation._metadata())
         scorer.score = lambda *_: {"kid": None, "r_precision": next(merits)}
-        scorer._real = {}, None
+        scorer.real_scores = {}
         evaluation.watch(poll_seconds=0)
 
     monkeypatch.setattr(runs, "generator_at", delete_and_read)
@@ -119,11 +119,11 @@ def test_a_watcher_beside_a_live_run_scores_each_checkpoint_once_across_kills(tr
 
 def variant(scored, folder, seed=0, name="toy", r_precision=0.1, **protocol):
     folder.mkdir()
-    manifest, (line,) = json.loads((scored / "ttig.json").read_text()), lines(scored)
-    manifest["config"] |= {"seed": seed, "name": name}
+    metadata, (line,) = json.loads((scored / "ttig.json").read_text()), lines(scored)
+    metadata["config"] |= {"seed": seed, "name": name}
     line["scores"]["r_precision"] = r_precision
     line["protocol"] |= protocol
-    (folder / "ttig.json").write_text(json.dumps(manifest))
+    (folder / "ttig.json").write_text(json.dumps(metadata))
     results.append(epath.Path(folder), line)
     return folder
 
@@ -163,8 +163,8 @@ def test_a_trace_shows_the_image_that_generate_makes(trained):
 def test_changes_are_measured_where_they_apply():
     objects = np.array([[[1, 0]], [[1, 0]], [[0, 0]]], bool)
     plain = np.zeros((3, 1, 2, 3), np.uint8)
-    edited = plain + np.uint8([255, 51])[:, None]
-    changes = jax.jit(painter._changes)(plain, edited, plain + 102, plain + 153, objects, np.array([True, False, True]))
+    edited, was_edited = plain + np.uint8([255, 51])[:, None], np.array([True, False, True])
+    changes = jax.jit(samples.changes)(plain, edited, plain + 102, plain + 153, objects, was_edited, np.ones(3, bool))
     expected = {"edit_inside": [1, np.nan, np.nan], "edit_outside": [0.2, np.nan, np.nan]}
     expected |= {"background_change": [0.4, 0.4, np.nan], "diversity": [0.6] * 3}
     for name, values in expected.items():

@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
 
-from ttig.metrics.retrieval import retrieval_rate
+from ttig.metrics.retrieval import hit_chances
 
 EYE = np.eye(300, dtype=bool)
+
+
+def retrieval_rate(scores, related):
+    return hit_chances(np.diagonal(scores), scores, related).mean()
 
 
 def test_it_equals_drawing_99_distractors_many_times():

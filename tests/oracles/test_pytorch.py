@@ -13,7 +13,6 @@ from ttig.models.backbones.resnet import ResNet18
 from ttig.models.backbones.vgg import Vgg
 from ttig.models.text_encoders.lstm import BiLstm
 from ttig.storage.importers import pretrained
-from ttig.storage.language import Language
 
 torchvision = pytest.importorskip("torchvision", reason="run `make test-oracles`")
 torch = pytest.importorskip("torch")
@@ -85,7 +84,7 @@ def test_minilm():
     pieces = transformers.AutoTokenizer.from_pretrained(SOURCES.minilm)(words, padding=True, return_tensors="pt")
     states = transformers.AutoModel.from_pretrained(SOURCES.minilm).eval()(**pieces).last_hidden_state
     expected = torch.nn.functional.normalize((states * pieces.attention_mask[..., None]).sum(1))
-    assert_matches(Language(SOURCES.minilm).meanings(words, at_once=4), expected)
+    assert_matches(pretrained.language(SOURCES.minilm, "minilm").meanings(words), expected)
 
 
 def test_bilstm():

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import types
 
 import jax
 import numpy as np
@@ -13,9 +14,9 @@ from PIL import Image, ImageOps
 
 from tests.support import ttig_command
 from ttig import config, ops
-from ttig.evaluation import tally
 from ttig.evaluation.classifier import Classifier
 from ttig.evaluation.judge import Judge
+from ttig.evaluation.scores import SCORES, Block
 from ttig.metrics import distributions
 
 torch_fidelity = pytest.importorskip("torch_fidelity", reason="run `make test-oracles`")
@@ -69,11 +70,10 @@ def test_features_and_scores_equal_torch_fidelitys(name, photos, tmp_path):
     ours = np.concatenate([features(classifier.params, batch) for batch in np.split(photos, 6)])
     assert np.linalg.norm(ours - theirs.numpy()) < 1e-4 * np.linalg.norm(ours)
 
-    ids, masks = np.arange(len(photos)), np.ones((len(photos), 1, 1), bool)
-    counted = tally.Tally(tally.Captions(ours, ids, ids), classifier)
-    counted.add(ids, tally.Seen(ours, ours, masks, masks))
+    counted = SCORES["inception_score"](types.SimpleNamespace(classifier=classifier, samples=len(photos)))
+    counted.update(Block(np.arange(len(photos)), {"inception": ours}))
     expected = torch_fidelity.metric_isc.isc_features_to_metric(logits, shuffle=False)
-    assert [counted.scores()[key] for key in ("is", "is_std")] == pytest.approx(list(expected.values()), rel=1e-3)
+    assert [counted.compute()[key] for key in ("is", "is_std")] == pytest.approx(list(expected.values()), rel=1e-3)
 
     options = {"kid_subsets": 1, "kid_subset_size": 24, "verbose": False}
     expected = torch_fidelity.metric_kid.kid_features_to_metric(theirs[:24], theirs[24:], **options)
@@ -109,7 +109,7 @@ def test_attngans_encoders_judge_as_they_do_in_pytorch(photos, tmp_path, capsys)
         _, (finals, _) = text["rnn"](text["encoder"](torch.arange(1, 6)))
         overall = image.emb_cnn_code(pooled(image, torch.tensor(photos[:2]).movedim(-1, 1)))
     np.testing.assert_allclose(judge.sentences([word_ids]), nn.functional.normalize(finals.reshape(1, -1)), atol=1e-5)
-    looked = jax.jit(judge.look)(judge.image_encoder, ops.from_pixels(photos[:2]))
+    looked = jax.jit(judge.look)(judge.image_encoder, ops.from_pixels(photos[:2]), None)
     np.testing.assert_allclose(looked, nn.functional.normalize(overall), atol=1e-4)
 
     class Runs:

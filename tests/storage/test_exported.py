@@ -14,10 +14,10 @@ def folder(trained, tmp_path):
     return shutil.copytree(trained / "model", tmp_path / "model")
 
 
-def edit_manifest(folder, change):
-    manifest = json.loads((folder / "ttig.json").read_text())
-    change(manifest)
-    (folder / "ttig.json").write_text(json.dumps(manifest))
+def edit_metadata(folder, change):
+    metadata = json.loads((folder / "ttig.json").read_text())
+    change(metadata)
+    (folder / "ttig.json").write_text(json.dumps(metadata))
 
 
 def test_a_run_is_not_a_model(trained):
@@ -28,7 +28,7 @@ def test_a_run_is_not_a_model(trained):
 @pytest.mark.parametrize("version", [2, 3])
 @pytest.mark.parametrize("name", ["ttig.json", *FILES])
 def test_a_missing_or_cut_file_is_named(folder, name, version):
-    edit_manifest(folder, lambda manifest: manifest.update(format_version=version))
+    edit_metadata(folder, lambda metadata: metadata.update(format_version=version))
     for content in ((folder / name).read_bytes()[:-9], b"7"):
         (folder / name).write_bytes(content)
         with pytest.raises(ttig.UserError, match=f"{name} is damaged"):
@@ -51,13 +51,13 @@ def test_one_flipped_bit_is_noticed(trained, tmp_path_factory, name, bit):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda manifest: manifest.update(format_version=99), "model has format version 99"),
-        (lambda manifest: manifest.pop("config"), r"ttig.json is damaged \(it has no 'config'\)"),
-        (lambda manifest: manifest["config"]["generator"].update(width=5), "ttig.json is damaged, edited"),
+        (lambda metadata: metadata.update(format_version=99), "model has format version 99"),
+        (lambda metadata: metadata.pop("config"), r"ttig.json is damaged \(it has no 'config'\)"),
+        (lambda metadata: metadata["config"]["generator"].update(width=5), "ttig.json is damaged, edited"),
     ],
 )
-def test_a_newer_or_edited_manifest_is_refused(folder, change, message):
-    edit_manifest(folder, change)
+def test_a_newer_or_edited_metadata_is_refused(folder, change, message):
+    edit_metadata(folder, change)
     with pytest.raises(ttig.UserError, match=message):
         ttig.load(folder)
 

@@ -32,6 +32,8 @@ def test_its_model_paints_the_same_picture():
 def test_its_run_exports_and_resumes(released):
     ttig_command("export", "--workdir", "run", "--out", "again")
     assert Path("again/generator.safetensors").read_bytes() == Path("model/generator.safetensors").read_bytes()
+    again = ttig.load("again").generate(np.tri(16, dtype=bool), "a red ball on the grass", seed=7)
+    np.testing.assert_allclose(again, np.asarray(Image.open("sample.png"), np.int16), atol=1)
     before = weights("run", "generator", "params")["stem"]["dense"]["kernel"]
     longer = flags(released | FEW_LOSSES | {"train.steps": 5, "train.generator_learning_rate": 1e-4})
     ttig_command("train", "--data", "data", "--encoders", "encoders", "--workdir", "run", *TINY_FLAGS, *longer)

@@ -14,7 +14,7 @@ import ttig
 from benchmarks import arrays
 from benchmarks import train as train_elsewhere
 from tests import towers
-from tests.support import flags, tiny_photos, ttig_command, weights
+from tests.support import flags, tiny_photos, ttig_command, weights, write_photos
 from ttig import config
 from ttig.data.sources import toy
 from ttig.demo.studio import ALL_OBJECTS, Sketch, Studio
@@ -26,20 +26,6 @@ from ttig.storage.exported import Exported
 from ttig.text.tagging import Tagger
 
 MASK = np.pad(np.ones((4, 4), bool), ((1, 11), (1, 11)))
-
-
-def write_photos(folder, count, held_out=10, extra_word=""):
-    folder.mkdir()
-    with open(folder / "list.csv", "w", newline="") as file:
-        rows = csv.writer(file)
-        rows.writerow(["image", "mask", "caption", "split"])
-        for number, record in enumerate(toy.source(count, 1).splits["train"]):
-            photo, ids, _ = record.load()
-            photo.save(folder / f"{number}.png")
-            Image.fromarray(np.asarray(ids) > 0).save(folder / f"{number}_mask.png")
-            split = "val" if number < held_out else "train"
-            rows.writerow([f"{number}.png", f"{number}_mask.png", f"{record.captions[0]} {extra_word}", split])
-    return folder / "list.csv"
 
 
 @pytest.fixture(scope="module")
@@ -66,8 +52,15 @@ def fit(root, settings):
 
 
 @pytest.fixture(scope="module")
-def work(root, fit):
-    fit(root / "work")
+def fitted(root, staged):
+    """What the Python call returns, and what it logs. The other tests go on from its workdir with the command."""
+    logged, overrides = {}, tiny_photos(staged) | {"pretrained.inception": "none"}
+    model = ttig.fit(str(root / "photos/list.csv"), root / "work", overrides=overrides, on_log=logged.__setitem__)
+    return model, logged
+
+
+@pytest.fixture(scope="module")
+def work(root, fitted):
     return root / "work"
 
 
@@ -91,6 +84,16 @@ def test_it_leaves_a_scored_model_and_a_sheet(work, staged):
     assert not [file for file in (work / "model").iterdir() if str(staged).encode() in file.read_bytes()]
 
 
+def test_the_python_call_returns_the_model_and_logs_what_the_table_has(fitted, work, model):
+    returned, logged = fitted
+    np.testing.assert_array_equal(returned.generate(MASK, "a red ball"), model.generate(MASK, "a red ball"))
+    with open(work / "run/losses.csv", newline="") as file:
+        rows = {int(row.pop("step")): {name: float(x) for name, x in row.items()} for row in csv.DictReader(file)}
+    assert list(logged) == [2, 4]
+    assert rows == {step: pytest.approx(values, rel=1e-6) for step, values in logged.items()}
+    assert Image.open(work / "run/losses.png").width > 1000
+
+
 def test_run_again_it_resumes_exactly(fit, work, copy, capsys):
     shutil.rmtree(copy / "run/checkpoints/4")
     fit(copy)
@@ -109,12 +112,12 @@ def test_it_replaces_no_file_that_the_user_changed(fit, copy, name, capsys):
 
 
 def test_a_moved_workdir_finds_its_data_and_no_other(copy, trained):
-    manifest = folders.read_manifest(epath.Path(copy / "run"), folders.Kind.RUN)
+    metadata = folders.read_metadata(epath.Path(copy / "run"), folders.Kind.RUN)
     for stored in ("/gone/data", str(trained / "data")):
-        assert job._data_of(epath.Path(copy / "run"), manifest | {"data": stored}).folder == epath.Path(copy / "data")
+        assert job._data_of(epath.Path(copy / "run"), metadata | {"data": stored}).folder == epath.Path(copy / "data")
     shutil.rmtree(copy / "data")
     with pytest.raises(ttig.UserError, match="--data"):
-        job._data_of(epath.Path(copy / "run"), manifest | {"data": "/gone/data"})
+        job._data_of(epath.Path(copy / "run"), metadata | {"data": "/gone/data"})
 
 
 def test_it_does_not_resume_with_changed_photos(fit, root, copy, tmp_path, capsys):

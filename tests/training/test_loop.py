@@ -1,3 +1,4 @@
+import csv
 import itertools
 import os
 import signal
@@ -11,12 +12,13 @@ import pytest
 from etils import epath
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from tests.support import random_batch, tiny_config
 from ttig.errors import Preempted, UserError
 from ttig.runtime import sharding
 from ttig.storage import checkpoints, folders, history, results, retention, workdirs
-from ttig.training import loop
+from ttig.training import logbook, loop
 from ttig.training.state import Learner, PretrainState
 
 
@@ -47,10 +49,12 @@ def run(folder, steps, loss_breaks_at=-1, weight_breaks_at=-1, before_step=lambd
         log=lambda number, values: logged.update({number: values["a/total"]}),
         review=lambda number, state: reviewed.append(number),
     )
+    watching = loop.Watching(schedule.pop("on_log", None), schedule.pop("profile", False))
     schedule = {"log_every": 2, "checkpoint_every": 4, "keep_checkpoints": 2} | schedule
     config = tiny_config({"train.steps": steps, "train.keep_every": schedule.get("keep_every", 0)} | (changes or {}))
     with workdirs.claim(folder, folders.Kind.RUN, config, folder, {}, lambda _: None) as workdir:
-        loop.run(job, loop.Schedule(steps, **schedule), sharding.make_mesh(), workdir)
+        if not workdir.is_finished:
+            loop.run(job, loop.Schedule(steps, **schedule), sharding.make_mesh(), workdir, watching)
     return saved(folder)[1], logged, reviewed
 
 
@@ -64,6 +68,55 @@ def test_it_logs_means_saves_the_last_step_and_resumes(tmp_path):
     assert run(tmp_path, 9) == (36, {6: 5, 8: 6.5, 9: 8}, [8, 9])
     assert run(tmp_path, 9) == (36, {}, [])
     assert checkpoints.steps(epath.Path(tmp_path)) == [8, 9]
+
+
+def table(folder):
+    with open(folder / "losses.csv", newline="") as file:
+        return [(int(row["step"]), float(row["a/word"])) for row in csv.DictReader(file)]
+
+
+def test_the_table_of_a_resumed_run_has_no_gap_and_no_repeat(tmp_path):
+    with pytest.raises(UserError, match="not finite"):
+        run(tmp_path, 12, loss_breaks_at=8)
+    assert table(tmp_path) == [(2, 0.5), (4, 2.5), (6, 4.5)]  # Step 6 is in no checkpoint.
+    with pytest.raises(Preempted):
+        run(tmp_path, 12, before_step=lambda step: step == 7 and os.kill(os.getpid(), signal.SIGTERM))
+    run(tmp_path, 12)
+    assert table(tmp_path) == [(2, 0.5), (4, 2.5), (6, 4.5), (7, 6), (8, 7), (10, 8.5), (12, 10.5)]
+    assert np.asarray(Image.open(tmp_path / "losses.png")).std() > 10
+
+
+def test_the_table_has_all_that_a_checkpoint_has_however_slow_it_is_to_write(tmp_path, monkeypatch):
+    monkeypatch.setattr(logbook, "_TIME_SHARE", 1e-12)
+    seen = {}
+    run(tmp_path, 8, on_log=lambda step, values: seen.update({step: table(tmp_path)[-1][0]}))
+    assert seen == {2: 2, 4: 4, 6: 4, 8: 8}
+
+
+def test_a_table_that_the_user_rewrote_is_kept_and_a_picture_that_cannot_be_written_is_a_warning(tmp_path, capsys):
+    run(tmp_path, 4)
+    (tmp_path / "losses.csv").write_text("step;my notes\n4;good")
+    (tmp_path / "losses.png").unlink()
+    (tmp_path / "losses.png").mkdir()
+    assert run(tmp_path, 6)[0] == 15
+    assert [file.read_text() for file in tmp_path.glob("losses.*.csv")] == ["step;my notes\n4;good"]
+    assert table(tmp_path) == [(6, 4.5)]
+    assert "losses.png: Is a directory. Training goes on." in capsys.readouterr().err
+
+
+def test_a_second_ctrl_c_leaves_a_users_program_alive(tmp_path):
+    def press_twice(step):
+        if step == 7:
+            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            run(tmp_path, 12, before_step=press_twice)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert saved(tmp_path) == (4, 6)
 
 
 def test_milestones_outlive_retention(tmp_path):
@@ -83,7 +136,8 @@ def test_milestones_are_saved_between_checkpoints_and_outlive_their_flag(tmp_pat
 def test_a_series_within_its_budget_and_the_best_step_stay(tmp_path, series_gb, expected):
     """A state is 8 bytes."""
     run(tmp_path, 4)
-    results.keep_if_best(epath.Path(tmp_path), {"protocol": {}, "pos_filter": True}, results.Best(4, 0.0, {"w": 0}))
+    for step, kid in ((4, 0.1), (2, 0.2)):
+        results.append(epath.Path(tmp_path), {"step": step, "protocol": {}, "pos_filter": True, "scores": {"kid": kid}})
     run(tmp_path, 32, keep_series=3, series_gb=series_gb)
     assert checkpoints.steps(epath.Path(tmp_path)) == expected
 
@@ -99,8 +153,8 @@ def test_the_series_spans_a_run_of_any_length(last, series):
 
 def test_each_step_keeps_the_record_of_what_trained_it(tmp_path, capsys):
     def recorded():
-        manifest = folders.read_manifest(epath.Path(tmp_path), folders.Kind.RUN)
-        return [history.config_at(manifest, step).train.max_words for step in (4, 8)]
+        metadata = folders.read_metadata(epath.Path(tmp_path), folders.Kind.RUN)
+        return [history.config_at(metadata, step).train.max_words for step in (4, 8)]
 
     run(tmp_path, 4)
     before = (tmp_path / "ttig.json").read_bytes()
@@ -145,9 +199,10 @@ def test_the_first_ctrl_c_saves_the_current_step(tmp_path):
 def test_the_second_ctrl_c_does_not_wait_for_the_step():
     program = """
 import ctypes, signal
+from ttig.runtime import process
 from ttig.training import stopping
 signal.signal(signal.SIGINT, signal.default_int_handler)
-with stopping.catching_sigterm(), stopping.catching_ctrl_c():
+with process.as_command(), stopping.catching_sigterm(), stopping.catching_ctrl_c():
     print(flush=True)
     while True:
         ctypes.CDLL(None).sleep(60)

@@ -54,10 +54,10 @@ def setup():
         return networks.generator.apply({"params": params}, batch.segmentation, text, noise)
 
     def terms(generator, discriminators):
-        fakes = gan.objective.fakes(gan.objective.rematerialised(generate)(generator), frozen, targets)
+        fakes = gan.objective.fakes(gan.objective.rematerialised(generate)(generator), targets)
         return {
             "discriminator": gan.objective.discriminator_terms(discriminators, fakes, targets),
-            "generator": gan.objective.generator_terms(fakes, discriminators, frozen, targets),
+            "generator": gan.objective.generator_terms(discriminators, fakes, targets),
         }
 
     params = state.generator.params, state.discriminators.params

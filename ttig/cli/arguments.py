@@ -11,7 +11,6 @@ from ttig.errors import UserError
 if TYPE_CHECKING:
     from etils import epath
 
-    from ttig.config import Config
 
 type Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 
@@ -23,6 +22,9 @@ def add_command(
 ) -> argparse.ArgumentParser:
     """Adds a command, described by its handler's docstring."""
     parser = commands.add_parser(name, help=run.__doc__, **described(run.__doc__, example))
+    parser.add_argument(
+        "--plugin", action="append", default=[], metavar="FILE", help="first run this Python file, which extends ttig"
+    )
     parser.set_defaults(run=run)
     return parser
 
@@ -54,25 +56,26 @@ def add_hosts(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--host-index", type=int, metavar="I", help="with --coordinator: which this is, from 0")
 
 
-def start_jax(args: argparse.Namespace, catch_sigterm: bool = False, training: "Config | None" = None) -> None:
-    """Joins the other hosts, if the command has any, and turns the compilation cache on.
-
-    A lone host splits its CPU into as many devices as the config of its `training` asks for, unless that will be in
-    bfloat16, whose convolutions share the cores well.
-    """
-    from ttig.runtime import cores, hosts, memory
-
-    memory.allocate_on_the_calling_thread()
-    by_hand = [getattr(args, name, None) for name in ("coordinator", "hosts", "host_index")]
+def join_hosts(args: argparse.Namespace, catch_sigterm: bool = False) -> None:
+    """Joins the other hosts, if the command has any."""
+    by_hand = [args.coordinator, args.hosts, args.host_index]
     if by_hand.count(None) not in (0, 3):
         raise UserError("--coordinator, --hosts and --host-index go together. Give all three.")
-    if by_hand[0] and not re.fullmatch(r".+:[0-9]+", by_hand[0]):
-        raise UserError(f"--coordinator {by_hand[0]} has no port. Write HOST:PORT, such as {by_hand[0]}:8476.")
-    if by_hand[0] or getattr(args, "distributed", False):
+    if args.coordinator and not re.fullmatch(r".+:[0-9]+", args.coordinator):
+        raise UserError(
+            f"--coordinator {args.coordinator} has no port. Write HOST:PORT, such as {args.coordinator}:8476."
+        )
+    if args.coordinator or args.distributed:
+        from ttig.runtime import hosts, memory
+
+        memory.allocate_on_the_calling_thread()
         hosts.join(args.coordinator, args.hosts, args.host_index, catch_sigterm)
-    elif training and (training.precision == "float32" or not cores.have_bfloat16()):
-        cores.split(training.cpu_devices, training.pretrain.batch_size, training.train.batch_size)
-    hosts.cache_compilations()
+
+
+def start_jax() -> None:
+    from ttig.runtime import startup
+
+    startup.start_jax()
 
 
 def add_step(parser: "argparse._ActionsContainer") -> None:

@@ -4,18 +4,14 @@ import argparse
 import importlib.metadata
 import importlib.util
 import platform
-import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ttig.cli.arguments import Commands, add_command, add_config, add_hosts, add_path, positive, start_jax
+from ttig.cli.arguments import Commands, add_command, add_config, add_hosts, add_path, join_hosts, positive, start_jax
+from ttig.runtime import process
 
 if TYPE_CHECKING:
     from ttig.config import Config
-
-_TRAINING_MODULES = ("array_record", "clu", "matplotlib", "pycocotools", "tensorflow", "tensorflow_datasets")
-_LAST_PYTHON_OF_TENSORFLOW = (3, 14)
-EXTRA_OF = dict.fromkeys(_TRAINING_MODULES, "train") | {"pyarrow": "train", "gradio": "demo"}
 
 _PACKAGES = ("ttig", "jax", "jaxlib", "libtpu", "jax-cuda13-plugin", "flax", "optax", "orbax-checkpoint", "nltk")
 
@@ -39,7 +35,8 @@ def doctor(args: argparse.Namespace) -> None:
     from ttig import config
 
     settings = config.load(args.config, args.overrides)
-    start_jax(args)
+    join_hosts(args)
+    start_jax()
     import jax
 
     from ttig.runtime import hosts
@@ -74,20 +71,9 @@ def stage(args: argparse.Namespace) -> None:
     from ttig.storage.importers import pretrained
 
     settings = config.load(args.config, args.overrides)
-    pretrained.stage(settings, args.out)
+    pretrained.copy_to(settings, args.out)
     flags = " ".join(f"--config.pretrained.{network}={args.out / network}" for network in pretrained.needed(settings))
     print(f"Wrote {args.out}. To use it, add: {flags}")
-
-
-def how_to_install(extra: str) -> str:
-    command = f'pip install ".[{extra}]"'
-    if extra == "train" and sys.version_info[:2] > _LAST_PYTHON_OF_TENSORFLOW:
-        last = ".".join(map(str, _LAST_PYTHON_OF_TENSORFLOW))
-        return (
-            f"Training needs TensorFlow, which has no build for Python {platform.python_version()}. In the checkout, "
-            f"run `make install`, which sets up Python {last} in .venv, or run under Python {last}: {command}"
-        )
-    return f"In the checkout, run: {command}"
 
 
 def _version(package: str) -> str | None:
@@ -104,8 +90,8 @@ def _missing(settings: "Config", backend: str) -> Iterator[str]:
         yield 'an accelerator. If this machine has one, run: pip install ".[tpu]" or ".[cuda]"'
     if not has_english():
         yield "NLTK's English tagger. `ttig prepare` downloads it, or finds it under NLTK_DATA."
-    if absent := [name for name in _TRAINING_MODULES if not importlib.util.find_spec(name)]:
-        yield f"{', '.join(absent)}, for all but sampling. {how_to_install('train')}"
+    if absent := [name for name in process.TRAINING_MODULES if not importlib.util.find_spec(name)]:
+        yield f"{', '.join(absent)}, for all but sampling. {process.how_to_install('train')}"
         return
     from ttig.storage.importers import pretrained
 

@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ttig import api
+from ttig.api import STORED_SIZE
 from ttig.cli import arguments
 from ttig.cli.arguments import Commands, add_command, add_path, described, positive
 from ttig.errors import UserError
@@ -12,7 +14,6 @@ if TYPE_CHECKING:
     from ttig.data.source import Source
 
 TOY_SCENES = (4096, 256)
-STORED_SIZE = 304  # What a 256 px crop needs at the paper's zoom.
 
 _SHEET = "inspect.png"
 
@@ -84,12 +85,15 @@ def prepare_coco(args: argparse.Namespace) -> None:
 
 def prepare_folder(args: argparse.Namespace) -> None:
     """Reads your own photos, masks and captions."""
-    from ttig.data.sources import folder
-    from ttig.storage import folders
-
-    folders.require_unused(args.out)
-    options = folder.Options(args.classes, args.background, args.mask_frame)
-    _write(folder.source(args.source, options), args, args.size, args.skip_faulty)
+    api.prepare(
+        args.source,
+        args.out,
+        size=args.size,
+        classes=args.classes,
+        skip_faulty=args.skip_faulty,
+        mask_frame=args.mask_frame,
+        background=args.background,
+    )
 
 
 def inspect(args: argparse.Namespace) -> None:
@@ -140,5 +144,4 @@ def _names(text: str) -> list[str]:
 def _write(source: "Source", args: argparse.Namespace, size: int, skip_faulty: bool) -> None:
     from ttig.data import prepare
 
-    print(prepare.summary(prepare.prepare(source, args.out, size, skip_faulty)))
-    print(f"Wrote {args.out}.")
+    prepare.write_and_report(source, args.out, size, skip_faulty)

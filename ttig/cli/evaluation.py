@@ -2,9 +2,9 @@
 
 import argparse
 
+from ttig import api
 from ttig.cli import arguments
 from ttig.cli.arguments import Commands, add_command, add_path, positive
-from ttig.errors import UserError
 
 
 def add_commands(commands: Commands) -> None:
@@ -55,19 +55,22 @@ def add_commands(commands: Commands) -> None:
 
 def evaluate(args: argparse.Namespace) -> None:
     """Scores a checkpoint, beside the real photos' own scores."""
-    if args.watch and args.save_images:
-        raise UserError("--save-images holds the samples of one step. Use it without --watch.")
-    arguments.start_jax(args)
-    from ttig.evaluation.job import Evaluation
-    from ttig.evaluation.scorer import Options
-    from ttig.reports import tables
-
-    options = Options(args.samples, args.seed, args.batch_size, args.filter_captions, args.cache)
-    evaluation = Evaluation(args.workdir, args.data, args.judge, args.inception, options, tables.print_result)
-    if args.watch:
-        evaluation.watch(args.poll)
-    else:
-        evaluation.score(args.step, args.save_images)
+    arguments.join_hosts(args)
+    api.evaluate(
+        args.workdir,
+        step=args.step,
+        watch=args.watch,
+        data=args.data,
+        judge=args.judge,
+        inception=args.inception,
+        samples=args.samples,
+        seed=args.seed,
+        batch_size=args.batch_size,
+        filter_captions=args.filter_captions,
+        save_images=args.save_images,
+        cache=args.cache,
+        poll=args.poll,
+    )
 
 
 def compare(args: argparse.Namespace) -> None:
@@ -86,7 +89,7 @@ def compare(args: argparse.Namespace) -> None:
 
 def figures(args: argparse.Namespace) -> None:
     """Draws the counterparts of the paper's Figs. 3 to 8, and each word's attention map."""
-    arguments.start_jax(args)
+    arguments.start_jax()
     from ttig.data.schema import Prepared
     from ttig.imaging import images
     from ttig.reports.figures import Figures, held_out

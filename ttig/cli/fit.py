@@ -2,9 +2,10 @@
 
 import argparse
 
+from ttig import api
 from ttig.cli import arguments
 from ttig.cli.arguments import Commands, add_command, add_config, add_path
-from ttig.cli.data import STORED_SIZE, add_reading_options
+from ttig.cli.data import add_reading_options
 
 
 def add_commands(commands: Commands) -> None:
@@ -20,15 +21,14 @@ def add_commands(commands: Commands) -> None:
 
 def fit(args: argparse.Namespace) -> None:
     """Turns photos into a model: prepares, pre-trains, trains, scores and exports. Rerun it to resume."""
-    from ttig import config
-
-    settings = config.load(args.config, args.overrides)
-    arguments.start_jax(args, training=settings)
-    from ttig.storage import hub
-    from ttig.training import fit
-
-    # Photos are stored larger than the crops need, if they can be, so that JPEG's losses do not show.
-    size = max(STORED_SIZE, round(settings.generator.image_size * settings.data.zoom))
-    photos = fit.Photos(args.source, size, args.skip_faulty, args.mask_frame, args.background)
-    parent = hub.model_folder(args.init_from) if args.init_from else None
-    fit.fit(settings, photos, args.workdir, parent, args.overwrite)
+    api.fit(
+        args.source,
+        args.workdir,
+        config=args.config,
+        overrides=args.overrides,
+        init_from=args.init_from,
+        skip_faulty=args.skip_faulty,
+        mask_frame=args.mask_frame,
+        background=args.background,
+        overwrite=args.overwrite,
+    )

@@ -5,6 +5,7 @@ import contextlib
 import io
 import logging
 import os
+import runpy
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,7 @@ from collections.abc import Iterator, Sequence
 import ttig
 from ttig.cli import arguments, cluster, data, evaluation, fit, quickstart, sampling, training
 from ttig.errors import Preempted, UserError
+from ttig.runtime import process
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -33,7 +35,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A log in a narrow encoding must not end the command.
         sys.stdout.reconfigure(errors="replace")
     try:
-        with _leaving_if_a_host_is_lost(args):
+        with process.as_command(), process.naming_missing_extras(), _leaving_if_a_host_is_lost(args):
+            for file in args.plugin:
+                _run_plugin(file)
             args.run(args)
     except UserError as error:
         print(f"ttig: {error}", file=sys.stderr)
@@ -41,11 +45,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         where = f"Cannot use {error.filename}: " if error.filename else ""
         print(f"ttig: {where}{error.strerror or error}.", file=sys.stderr)
-        return 1
-    except ModuleNotFoundError as error:
-        if not (extra := cluster.EXTRA_OF.get(error.name or "")):
-            raise
-        print(f"ttig: This command needs {error.name}. {cluster.how_to_install(extra)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("ttig: Interrupted.", file=sys.stderr)
@@ -56,10 +55,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _run_plugin(file: str) -> None:
+    """A fault in its code is shown with its traceback, which its author needs."""
+    if not os.path.isfile(path := os.path.expanduser(file)):
+        raise UserError(f"--plugin {file} is not a file. Name the Python file that adds to ttig.")
+    runpy.run_path(path, run_name="ttig_plugin")
+
+
 def _quieten_libraries() -> None:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # Decoding does not use it, and it announces itself.
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # It asks for a token at every download.
+    process.quieten_libraries()
     logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a traceback for each error that it raises.
 
     def report(unraisable: "sys.UnraisableHookArgs") -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 
+from ttig import api
 from ttig.cli.arguments import Commands, add_command, add_config, add_path, start_jax
 from ttig.cli.data import TOY_SCENES
 
@@ -18,7 +19,7 @@ def quickstart(args: argparse.Namespace) -> None:
     from ttig import config
 
     settings = config.load(args.config, args.overrides)
-    start_jax(args)
+    start_jax()
     from ttig.data import prepare
     from ttig.data.schema import Prepared
     from ttig.data.sources import toy
@@ -28,8 +29,6 @@ def quickstart(args: argparse.Namespace) -> None:
     from ttig.sampling.model import Model
     from ttig.storage import exported, folders, runs
     from ttig.storage.ledger import Ledger
-    from ttig.training.pretrain import pretrain
-    from ttig.training.train import train
 
     if settings.generator.image_size != toy.SIZE:
         raise UserError(
@@ -47,8 +46,8 @@ def quickstart(args: argparse.Namespace) -> None:
         raise UserError(
             f"{data} is not the quickstart's toy data. Name a new --workdir, or train on it with `ttig fit`."
         )
-    pretrain(settings, data, encoders)
-    train(settings, data, encoders, run)
+    api.pretrain(data, encoders, config=settings)
+    api.train(data, encoders, run, config=settings)
     trained = runs.model_at(run)
     model = Model(trained)
     scores = toy_report.scores(model)._asdict()

@@ -149,7 +149,7 @@ def legend(args: argparse.Namespace) -> None:
     """Prints what each value of a mask means to a model."""
     from ttig.storage import folders, hub
 
-    classes = folders.read_manifest(hub.model_folder(args.model), folders.Kind.MODEL)["classes"]
+    classes = folders.read_metadata(hub.model_folder(args.model), folders.Kind.MODEL)["classes"]
     for number, name in enumerate(["background", *(classes or ["any object: this model takes black-and-white masks"])]):
         print(f"{number:3} {name}")
 
@@ -169,7 +169,7 @@ def _open_model(args: argparse.Namespace, *inputs: "epath.Path | None") -> "Mode
 
 
 def _load(args: argparse.Namespace) -> "Model":
-    start_jax(args)
+    start_jax()
     _import_nltk_quickly()
     from ttig.sampling.model import Model
 

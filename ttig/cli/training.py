@@ -1,8 +1,10 @@
 """`ttig pretrain`, `ttig train` and `ttig export`."""
 
 import argparse
+from typing import Any
 
-from ttig.cli.arguments import Commands, add_command, add_config, add_hosts, add_path, add_step, start_jax
+from ttig import api
+from ttig.cli.arguments import Commands, add_command, add_config, add_hosts, add_path, add_step, join_hosts
 
 
 def add_commands(commands: Commands) -> None:
@@ -39,31 +41,22 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
 
 def pretrain(args: argparse.Namespace) -> None:
     """Trains the text and image encoders. Rerun it to resume."""
-    from ttig import config
-
-    settings = config.load(args.config, args.overrides)  # Before the slow imports, so that a typo fails at once.
-    start_jax(args, catch_sigterm=True)
-    from ttig.training.pretrain import pretrain
-
-    pretrain(settings, args.data, args.workdir, args.init_from, args.profile)
+    api.pretrain(args.data, args.workdir, **_run_options(args))
 
 
 def train(args: argparse.Namespace) -> None:
     """Trains the GAN. Rerun it to resume."""
-    from ttig import config
-
-    settings = config.load(args.config, args.overrides)
-    start_jax(args, catch_sigterm=True, training=settings)
-    from ttig.training.train import train
-
-    train(settings, args.data, args.encoders, args.workdir, args.init_from, args.profile)
+    api.train(args.data, args.encoders, args.workdir, **_run_options(args))
 
 
 def export(args: argparse.Namespace) -> None:
     """Writes a run's generator as a model that samples on its own, with a model card."""
-    from ttig.reports import card
-    from ttig.storage import runs
+    api.export(args.workdir, args.out, step=args.step)
 
-    model = runs.model_at(args.workdir, args.step)
-    model.save(args.out, card.write_up(model, args.workdir))
-    print(f"Wrote the model of step {model.step:,} to {args.out}.")
+
+def _run_options(args: argparse.Namespace) -> dict[str, Any]:
+    from ttig import config
+
+    settings = config.load(args.config, args.overrides)  # So that a typo does not wait for the other hosts.
+    join_hosts(args, catch_sigterm=True)
+    return {"config": settings, "init_from": args.init_from, "profile": args.profile}

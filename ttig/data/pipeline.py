@@ -90,16 +90,15 @@ class Pipeline:
         whole = order.picks(self.config.seed, step, self.batch_size, len(records))
         picks = order.Picks(*(column[rows] for column in whole))
         examples = [Example.parse(record) for record in records.__getitems__(picks.example.tolist())]
-        chance = picks.chance if augment else np.full_like(picks.chance, 0.5)
+        picks = picks if augment else picks.centred()
         shapes = np.array([(example.height, example.width) for example in examples])
         side = np.maximum(np.rint(shapes.min(axis=1, keepdims=True) / self.config.data.zoom), 1)
-        corner = np.floor(chance[:, :2] * (shapes - side + 1))
         captions = [example.caption(turn)[1] for example, turn in zip(examples, picks.caption, strict=True)]
         return _Plan(
             image=np.array([example.image for example in examples], object),
             segmentation=np.array([example.segmentation for example in examples], object),
-            window=np.hstack([corner, side, side]).astype(np.int32),
-            flip=(chance[:, 2] < 0.5) & self.config.data.flip,
+            window=np.hstack([picks.corners(shapes - side), side, side]).astype(np.int32),
+            flip=picks.flips & self.config.data.flip,
             word_ids=np.stack([self._word_ids(tagged) for tagged in captions]),
             image_id=picks.example.astype(np.int32),
         )

@@ -56,6 +56,7 @@ def prepare(source: Source, out: epath.Path, size: int, skip_faulty: bool = Fals
                     writer.write(serialized)
         _require_usable(tally, skip_faulty)
         report = {
+            "source": source.name,
             "form": source.form,
             "splits": tally.counts,
             "vocabulary": len(tally.train_words),
@@ -66,7 +67,13 @@ def prepare(source: Source, out: epath.Path, size: int, skip_faulty: bool = Fals
         schema.write_tfds_metadata(draft, {split: tally.counts[split]["images"] for split in SPLITS})
         folders.write_text_tools(draft, source.tagger, Vocabulary(sorted(tally.train_words)))
         folders.write_json(draft / schema.REPORT, report, indent=2)
-        folders.write_manifest(draft, folders.Kind.DATA, fingerprint=tally.digest.hexdigest(), classes=source.classes)
+        folders.write_metadata(draft, folders.Kind.DATA, fingerprint=tally.digest.hexdigest(), classes=source.classes)
+    return report
+
+
+def write_and_report(source: Source, out: epath.Path, size: int, skip_faulty: bool) -> dict[str, Any]:
+    report = prepare(source, out, size, skip_faulty)
+    print(f"{summary(report)}\nWrote {out}.")
     return report
 
 

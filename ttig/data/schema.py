@@ -104,11 +104,11 @@ class Prepared:
 
     @classmethod
     def open(cls, folder: epath.Path) -> "Prepared":
-        manifest = folders.read_manifest(folder, folders.Kind.DATA)
+        metadata = folders.read_metadata(folder, folders.Kind.DATA)
         vocabulary, report = folders.read_vocabulary(folder), folders.read_json(folder / REPORT)
         photos, words = report["splits"]["train"]["images"], len(vocabulary.words)
-        fingerprint = f"{photos:,} training photos, {words:,} words, hash {manifest['fingerprint'][:16]}"
-        return cls(folder, fingerprint, manifest["classes"], vocabulary, report)
+        fingerprint = f"{photos:,} training photos, {words:,} words, hash {metadata['fingerprint'][:16]}"
+        return cls(folder, fingerprint, metadata["classes"], vocabulary, report)
 
     def count(self, split: str, of: str = "images") -> int:
         return self.report["splits"][split][of]

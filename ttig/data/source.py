@@ -35,7 +35,8 @@ class Source:
     splits: dict[str, list[Record]]
     classes: Sequence[str]  # The names of ids 1, 2, ...
     tagger: Tagger
-    form: str = "records"  # What kind of source was found, for the report.
+    form: str = "records"  # What was found, in words, for the report.
+    name: str | None = None  # Of the reader, which data sets and runs record.
     lossless: bool = False  # Store PNG instead of JPEG.
     official: bool = False  # A published set's wordless captions and twin photos are left out, not faults.
     faults: list[str] = dataclasses.field(default_factory=list)  # Records too faulty to list in `splits`.

@@ -134,7 +134,7 @@ def _examples(studio: Studio, editor: gr.HTML, captions: Sequence[gr.Textbox]) -
 
     rows = [[example.caption] for example in studio.examples]
     listed = gr.Dataset(components=["textbox"], samples=rows, type="index", label="Examples")
-    listed.click(load, listed, [editor, *captions], api_name="example", show_progress="hidden", queue=False)
+    _on([listed.click], "example", load, [listed], [editor, *captions], _problem())
 
 
 def _vocabulary(studio: Studio) -> None:

@@ -11,7 +11,17 @@ _FRAME_HEIGHT = 1_050  # In a notebook.
 
 
 def launch(model: Model, host: str = "127.0.0.1", port: int | None = None, share: bool = False) -> gr.Blocks:
-    """Returns once the page is up. In a notebook it appears below the cell. The result's `close()` stops it."""
+    """Serves the page, and returns once it is up. In a notebook it appears below the cell.
+
+    Args:
+        model: What `ttig.load` returns.
+        host: The address to listen on. By default, only this machine can reach it.
+        port: By default, the first free one from 7860.
+        share: Whether to open a public link too, through Gradio's servers.
+
+    Returns:
+        The page, whose `close()` stops it.
+    """
     if port is not None and not 0 < port < 2**16:
         raise UserError(f"port={port} must be from 1 to {2**16 - 1}.")
     studio = Studio(model)

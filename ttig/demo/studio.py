@@ -30,6 +30,9 @@ class Sketch(NamedTuple):
     def mask(self) -> np.ndarray:
         return np.array([0, *(self.class_ids or [1] * len(canvas.BRUSHES))], np.uint8)[self.strokes]
 
+    def result(self, picture: np.ndarray) -> str:
+        return pictures.show([(f"seed {self.seed}", picture)])
+
 
 @dataclasses.dataclass(frozen=True)
 class Studio:
@@ -60,7 +63,7 @@ class Studio:
     def generate(self, sketch: Sketch, caption: str) -> tuple[str, Words, str, str]:
         """The image, its words, its stages, and each word's attention."""
         traced = self.model.trace(sketch.mask, _typed(caption, "a caption"), sketch.seed, truncation=sketch.truncation)
-        result = pictures.show([(f"seed {sketch.seed}", traced.stages[-1])])
+        result = sketch.result(traced.stages[-1])
         stages = pictures.show((f"{len(stage)} px", stage) for stage in traced.stages)
         return result, self._words(caption), stages, pictures.show(traced.attention_pictures())
 
@@ -83,9 +86,7 @@ class Studio:
         if not parts:
             raise UserError("Paint an object first.")
         picture = self.model.compose(parts, _typed(setting, "a setting"), sketch.seed, truncation=sketch.truncation)
-        return pictures.show([(f"seed {sketch.seed}", picture)]), self._words(
-            *(caption for _, caption in parts), setting
-        )
+        return sketch.result(picture), self._words(*(caption for _, caption in parts), setting)
 
     def _words(self, *captions: str) -> Words:
         pieces: Words = []

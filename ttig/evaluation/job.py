@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import time
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from etils import epath
 
@@ -18,6 +18,11 @@ from ttig.runtime import hosts
 from ttig.storage import checkpoints, files, folders, history, results, runs
 
 
+class _Progress(NamedTuple):
+    steps: list[int]  # The saved ones.
+    ending: Literal["finished", "diverged"] | None
+
+
 @dataclasses.dataclass
 class Evaluation:
     workdir: epath.Path
@@ -28,10 +33,10 @@ class Evaluation:
     show: Callable[[results.Line, bool], None] = lambda line, is_best: None  # Gets each new result.
     _scorers: dict[str, Scorer] = dataclasses.field(default_factory=dict, init=False)
 
-    def score(self, step: int | Literal["best"] | None = None, save_images: epath.Path | None = None) -> None:
+    def score(self, step: int | Literal["best"] | None = None, save_images: epath.Path | None = None) -> results.Line:
         if save_images:
             hosts.on_lead(lambda: folders.require_unused(save_images))
-        self._record(hosts.on_lead(lambda: runs.generator_at(self.workdir, step)), save_images)
+        return self._record(hosts.on_lead(lambda: runs.generator_at(self.workdir, step)), save_images)
 
     def score_if_new(self) -> None:
         """Scores the latest checkpoint, unless it has its line already."""
@@ -49,7 +54,7 @@ class Evaluation:
                 try:
                     found = hosts.on_lead(functools.partial(runs.generator_at, self.workdir, waiting[0]))
                 except UserError:
-                    if hosts.on_lead(self._progress)[0][-1] == waiting[0]:  # Retention never removes the latest.
+                    if hosts.on_lead(self._progress).steps[-1] == waiting[0]:  # Retention never removes the latest.
                         raise
                     hosts.say(f"evaluate: skipping step {waiting[0]:,}, whose checkpoint was deleted or is damaged.")
                     unreadable.add(waiting[0])
@@ -61,52 +66,53 @@ class Evaluation:
             else:
                 time.sleep(poll_seconds)
 
-    def _progress(self) -> tuple[list[int], str | None]:
-        """The saved steps, and how training has ended, if it has."""
+    def _progress(self) -> _Progress:
         if not folders.is_ours(self.workdir):
             _require_room_for_a_run(self.workdir)
-            return [], None
-        manifest, steps = folders.read_manifest(self.workdir, folders.Kind.RUN), checkpoints.steps(self.workdir)
-        finished = max(steps, default=0) >= manifest["config"]["train"]["steps"]
-        return steps, "finished" if finished else "diverged" if manifest.get("diverged") else None
+            return _Progress([], None)
+        metadata, steps = folders.read_metadata(self.workdir, folders.Kind.RUN), checkpoints.steps(self.workdir)
+        finished = max(steps, default=0) >= metadata["config"]["train"]["steps"]
+        if finished:
+            return _Progress(steps, "finished")
+        return _Progress(steps, "diverged" if metadata.get("diverged") else None)
 
     def _unscored(self, steps: Sequence[int]) -> list[int]:
         if not steps:  # The run may not exist yet.
             return []
-        lines, manifest = hosts.on_lead(lambda: results.read(self.workdir)), self._manifest()
+        lines, metadata = hosts.on_lead(lambda: results.read(self.workdir)), self._metadata()
 
         def is_scored(step: int) -> bool:
-            wanted = {"step": step, **_setting(self._scorer_of(step, manifest))}
+            wanted = {"step": step, **_setting(self._scorer_of(step, metadata))}
             return any(wanted.items() <= line.items() for line in lines)
 
         return [step for step in steps if not is_scored(step)]
 
-    def _record(self, found: runs.Snapshot, save_images: epath.Path | None = None) -> None:
-        scorer = self._scorer_of(found.step, self._manifest())
+    def _record(self, found: runs.Snapshot, save_images: epath.Path | None = None) -> results.Line:
+        scorer = self._scorer_of(found.step, self._metadata())
         scores = scorer.score(found.generator, save_images)
         line = {"step": found.step, "weights": folders.digest(found.generator), **_setting(scorer)}
         line |= {"scores": scores, "real": scorer.real_scores}
-        merit = -scores["kid"] if scores["kid"] is not None else scores["r_precision"] or 0.0
 
         def write() -> bool:  # The line comes last: a watcher that is killed before it does both again.
-            best = results.keep_if_best(self.workdir, line, results.Best(found.step, merit, found.generator))
+            best = results.keep_if_best(self.workdir, line, found.generator)
             results.append(self.workdir, line)
             return best
 
         self.show(line, hosts.on_lead(write))
+        return line
 
-    def _manifest(self) -> history.Manifest:
-        return hosts.on_lead(lambda: folders.read_manifest(self.workdir, folders.Kind.RUN))
+    def _metadata(self) -> history.Metadata:
+        return hosts.on_lead(lambda: folders.read_metadata(self.workdir, folders.Kind.RUN))
 
-    def _scorer_of(self, step: int, manifest: history.Manifest) -> Scorer:
+    def _scorer_of(self, step: int, metadata: history.Metadata) -> Scorer:
         """One serves all the steps that were trained with the same settings."""
-        key = results.key(history.settings_at(manifest, step))
+        key = results.key(history.settings_at(metadata, step))
         if key not in self._scorers:
-            model = runs.model_of(self.workdir, runs.Snapshot(step, {}))
-            judge = Judge.load(self.judge or self.workdir / runs.ENCODERS_FOLDER)
-            classifier = Classifier.unless_none(self.inception or model.config.pretrained.inception)
-            data = Prepared.open(self.data) if self.data else _data_of(self.workdir, manifest)
-            self._scorers[key] = Scorer(model, data, judge, classifier, self.options, Pipeline)
+            recipe = runs.recipe_at(self.workdir, step)
+            judge = Judge.load(self.judge) if self.judge else Judge.of(recipe.encoders)
+            classifier = Classifier.unless_none(self.inception or recipe.config.pretrained.inception)
+            data = Prepared.open(self.data) if self.data else _data_of(self.workdir, metadata)
+            self._scorers[key] = Scorer(recipe, data, judge, classifier, self.options, Pipeline)
         return self._scorers[key]
 
 
@@ -124,12 +130,12 @@ def _setting(scorer: Scorer) -> results.Line:
     return {"protocol": scorer.protocol, "pos_filter": scorer.pos_filter}
 
 
-def _data_of(run: epath.Path, manifest: history.Manifest) -> Prepared:
+def _data_of(run: epath.Path, metadata: history.Metadata) -> Prepared:
     """The data set that trained the run: where it was then, or beside the run if the two have moved together."""
-    stored = epath.Path(manifest["data"])
+    stored = epath.Path(metadata["data"])
     for folder in (stored, *(parent / stored.name for parent in files.absolute(run).parents[:2])):
         if folders.kind_of(folder) == folders.Kind.DATA:
             data = Prepared.open(folder)
-            if data.fingerprint == manifest["fingerprints"]["data"]:
+            if data.fingerprint == metadata["fingerprints"]["data"]:
                 return data
     raise UserError(f"The data set that trained {run} is no longer in {stored}. Name it, or another, with --data.")

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from ttig import build, ops
 from ttig import config as configs
+from ttig.models.backbones import BACKBONES
 from ttig.storage import folders
 from ttig.storage.encoders import Encoders
 from ttig.storage.importers import attngan, pretrained
@@ -37,13 +38,16 @@ class Judge:
         """Opens a folder written by `ttig pretrain` or `ttig import-attngan`."""
         if folders.kind_of(folder) == folders.Kind.JUDGE:
             return cls._attngan(folder)
-        own = Encoders.load(folder)
+        return cls.of(Encoders.load(folder))
+
+    @classmethod
+    def of(cls, own: Encoders) -> "Judge":
         image_encoder = own.image_encoder | pretrained.frozen_backbone(own.config, own.towers)
         return cls(own.fingerprint(), own.config, own.tagger.tag, own.vocabulary, own.text_encoder, image_encoder)
 
     @classmethod
     def _attngan(cls, folder: epath.Path) -> "Judge":
-        folders.read_manifest(folder, folders.Kind.JUDGE)
+        folders.read_metadata(folder, folders.Kind.JUDGE)
         weights, config = folders.read_weights(folder / attngan.WEIGHTS), configs.defaults()
         config.text.embedding_width = weights["text_encoder"]["embedding"]["embedding"].shape[1]
         config.text.width = len(weights["image_encoder"]["overall"]["bias"])
@@ -55,7 +59,7 @@ class Judge:
         tagged = self.split(caption)
         return self.vocabulary.read(tagged, self.config.pretrain.max_words, self.config.text.pos_filter).word_ids
 
-    def sentences(self, word_ids: Sequence[np.ndarray] | np.ndarray) -> Float[np.ndarray, "N D"]:
+    def sentences(self, word_ids: Int[np.ndarray, "N T"]) -> Float[np.ndarray, "N D"]:
         """Unit vectors."""
 
         @jax.jit
@@ -63,18 +67,13 @@ class Judge:
             with jax.default_matmul_precision("highest"):
                 return ops.unit(self._networks.text_encoder.bind({"params": params})(chunk).sentence)
 
-        padded = np.pad(word_ids, ((0, -len(word_ids) % _CAPTIONS_AT_ONCE), (0, 0)), mode="edge")
-        chunks = np.split(padded, len(padded) // _CAPTIONS_AT_ONCE)
-        return np.concatenate([np.asarray(encode(self.text_encoder, chunk)) for chunk in chunks])[: len(word_ids)]
+        return ops.in_chunks(functools.partial(encode, self.text_encoder), word_ids, _CAPTIONS_AT_ONCE)
 
     def look(
         self, params: Params, images: Float[Array, "B H W 3"], objects: Float[Array, "B H W 1"]
     ) -> Float[Array, "B D"]:
         """Unit vectors. `params` is `image_encoder`, on the devices."""
-        if self.config.image_encoder.backbone in (
-            "small",
-            "vgg",
-        ):  # They know one scale. The others resize by themselves.
+        if not BACKBONES[self.config.image_encoder.backbone].resizes:
             images = ops.resize(images, self.config.generator.image_size)
         return ops.unit(self._networks.image_encoder.bind({"params": params})(images, objects).overall)
 

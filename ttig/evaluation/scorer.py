@@ -4,34 +4,34 @@ import copy
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 from etils import epath
 from jaxtyping import Array, UInt8
-from tqdm.auto import tqdm
 
-from ttig import ops
 from ttig.config import SCORE_GROUPS
 from ttig.errors import UserError
-from ttig.evaluation import segmentation, tally
+from ttig.evaluation import segmentation
+from ttig.evaluation.blocks import in_blocks
 from ttig.evaluation.classifier import Classifier, default_batch_size
 from ttig.evaluation.judge import Judge
-from ttig.evaluation.painter import Painter
-from ttig.evaluation.tally import Captions, Distance, Reference, Scores, Seen, Tally
+from ttig.evaluation.observers import Observers
+from ttig.evaluation.samples import CHANGES, Numbered, Samples
+from ttig.evaluation.scores import SCORES
+from ttig.evaluation.scores.base import Block, Captions, Score, Scores
 from ttig.imaging import images
-from ttig.metrics.distributions import Moments
+from ttig.metrics.distributions import Moments, Reference
 from ttig.runtime import hosts, sharding
 from ttig.storage import cache
-from ttig.storage.exported import Exported
-from ttig.structs import Batch, Params
+from ttig.storage.runs import Recipe
+from ttig.structs import Params
 
 if TYPE_CHECKING:
     from ttig.data.schema import Prepared
 
-_PROBED_SAMPLES = 1_000
+_MOST_UNREAD_CAPTIONS = 0.1  # The share of which the judge may know no word.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,9 +44,11 @@ class Options:
 
 
 class Scorer:
+    """It is also each score's `Context`."""
+
     def __init__(
         self,
-        model: Exported,
+        recipe: Recipe,
         data: "Prepared",
         judge: Judge,
         classifier: Classifier | None,
@@ -54,133 +56,158 @@ class Scorer:
         pipeline: type,
     ) -> None:
         """`pipeline` is the class that reads `data`. It is passed in so that scoring needs no TensorFlow."""
-        self._data, self._judge, self._classifier, self._options = data, judge, classifier, options
-        self._mesh, self._config = sharding.make_mesh(), copy.deepcopy(model.config)
-        self._config.seed = options.seed
-        self.pos_filter = self._config.text.pos_filter = model.config.text.pos_filter or options.filter_captions
-        self.samples = options.samples or min(self._config.evaluate.samples, data.count("val", "captions"))
-        self._batch_size = options.batch_size or default_batch_size() * self._mesh.size
+        self._data, self._judge, self.classifier, self._cache = data, judge, classifier, options.cache
+        self._mesh, config = sharding.make_mesh(), copy.deepcopy(recipe.config)
+        config.seed = options.seed
+        self.pos_filter = config.text.pos_filter = config.text.pos_filter or options.filter_captions
+        self.samples = options.samples or min(config.evaluate.samples, data.count("val", "captions"))
+        batch_size = options.batch_size or default_batch_size() * self._mesh.size
         if self.samples < SCORE_GROUPS:
             raise UserError(f"Scores need at least {SCORE_GROUPS} samples, not {self.samples}. Set --samples.")
-        sharding.check_batch_size("--batch-size", self._batch_size, self._mesh.size)
-        if model.classes and model.classes != list(data.classes):
+        sharding.check_batch_size("--batch-size", batch_size, self._mesh.size)
+        if recipe.classes and recipe.classes != list(data.classes):
             raise UserError(f"The model takes class labels, and {data.folder} has other classes than it knows.")
-        self._rows = sharding.local_rows(self._mesh, self._batch_size)
-        words = self._config.train.max_words
-        self._pipeline = pipeline(data, model.vocabulary, self._config, self._batch_size, words, self._rows)
-        self._painter = Painter(model, data.classes, self._mesh, options.seed)
-        self._look = sharding.jit_over(self._mesh, self._look_at)
 
-        self._photos = {"data": data.fingerprint, "size": self._config.generator.image_size}
-        self._photos |= {"zoom": self._config.data.zoom, "segmenter_steps": self._config.evaluate.segmenter_steps}
+        rows = sharding.local_rows(self._mesh, batch_size)
+        self._pipeline = pipeline(data, recipe.encoders.vocabulary, config, batch_size, config.train.max_words, rows)
+        self._samples = Samples(recipe, data.classes, self._mesh, options.seed)
+        self._observers = Observers(self._mesh, classifier, judge, self._segmenter)
+        self._photos = {
+            "data": data.fingerprint,
+            "size": config.generator.image_size,
+            "zoom": config.data.zoom,
+            "segmenter_steps": config.evaluate.segmenter_steps,
+        }
+        network = classifier.describe() if classifier else {"network": None}
         self.protocol: dict[str, Any] = {"samples": self.samples, "seed": options.seed, "judge": judge.name}
-        self.protocol |= (classifier.describe() if classifier else {"network": None}) | self._photos
-
-    @property
-    def real_scores(self) -> Scores:
-        """Of the held-out photos. Their FID and KID are from as many training photos."""
-        return self._real[0]
+        self.protocol |= network | self._photos
 
     def score(self, generator: Params, save_to: epath.Path | None = None) -> Scores:
         generator = sharding.put(generator, sharding.replicated(self._mesh))
-        paint = functools.partial(self._paint, generator, save_to)
-        counted, distance = Tally(self._captions, self._classifier), Distance(self._real[1])
-        for numbers, seen in self._seen("generated", "val", self.samples, paint):
-            counted.add(numbers, seen)
-            distance.add(seen.features)
-        probed = min(self.samples, _PROBED_SAMPLES)
-        responses = self._painter.responses(generator, self._batches("val", probed), probed)
-        return counted.scores() | distance.scores() | responses
+        scores = [score(self) for score in SCORES.values()]
+        observed = _read_by(scores) - set(CHANGES)
 
-    def _paint(self, generator: Params, save_to: epath.Path | None, batch: Batch) -> UInt8[Array, "B H W 3"]:
-        pixels = self._painter.paint(generator, batch)
-        if save_to:
-            shards = sorted(pixels.addressable_shards, key=lambda shard: shard.index[0].start or 0)
-            for number, picture in zip(batch.image_id, np.concatenate([shard.data for shard in shards]), strict=True):
-                if number < self.samples:
-                    images.write(save_to / f"{number:06d}.png", picture)
-        return pixels
+        def look_at(examples: Numbered) -> dict[str, Any]:
+            pixels = self._samples.paint(generator, examples)
+            if save_to:
+                self._save(pixels, examples, save_to)
+            return self._observe(observed, pixels, examples) | self._samples.changes(generator, examples, pixels)
 
-    def _batches(self, split: str, count: int) -> Iterator[Batch]:
-        """Centre crops. The last batch runs on past `count`, and its surplus is dropped later."""
-        batches = self._pipeline.batches(split, stop=math.ceil(count / self._batch_size), augment=False)
-        for step, batch in enumerate(batches):
-            yield batch._replace(image_id=(step * self._batch_size + self._rows).astype(np.int32))
-
-    def _seen(
-        self, label: str, split: str, count: int, paint: Callable[[Batch], Array] | None = None
-    ) -> Iterator[tuple[np.ndarray, Seen]]:
-        def looks() -> Iterator[Seen]:
-            for batch in _with_progress(self._batches(split, count), label, math.ceil(count / self._batch_size)):
-                pixels = paint(batch) if paint else sharding.put_batch(self._mesh, batch.image)
-                yield self._look({}, self._frozen, (pixels, sharding.put_batch(self._mesh, batch.segmentation)))
-
-        return tally.in_blocks(_fetched(looks()), count)
-
-    def _look_at(self, _: Params, frozen: Params, batch: tuple[Array, Array]) -> Seen:
-        pixels, masks = batch
-        with jax.default_matmul_precision("highest"):  # Accelerators would round to bfloat16 or TF32.
-            no_features = jax.numpy.zeros((len(pixels), 0))
-            features = self._classifier.features(frozen["inception"], pixels) if self._classifier else no_features
-            overall = self._judge.look(frozen["judge"], ops.from_pixels(pixels), ops.objects_of(masks))
-            found = segmentation.found_objects(frozen["segmenter"], pixels)
-        return Seen._make((features, overall, found, segmentation.true_objects(masks)))
+        return _summed_up(scores, in_blocks(map(look_at, self._examples("generated", "val")), self.samples))
 
     @functools.cached_property
-    def _frozen(self) -> Params:
-        def train() -> Params:
-            config, steps = copy.deepcopy(self._config), self._config.evaluate.segmenter_steps
-            config.seed, config.data.flip = 0, True
-            pipeline = dataclasses.replace(self._pipeline, config=config, batch_size=segmentation.BATCH_SIZE, rows=None)
-            return segmentation.train(_with_progress(pipeline.batches("train", stop=steps), "segmenter", steps), steps)
-
-        segmenter = cache.fetch(self._options.cache, "segmenter", self._photos, train)
-        inception = self._classifier.params if self._classifier else {}
-        weights = {"inception": inception, "judge": self._judge.image_encoder, "segmenter": segmenter}
-        return sharding.put(weights, sharding.replicated(self._mesh))
+    def real_scores(self) -> Scores:
+        """Of the held-out photos. Their FID and KID are from as many training photos."""
+        stored = {name: None if np.isnan(value) else float(value) for name, value in self._real["scores"].items()}
+        added = [SCORES[name](self) for name in SCORES.added if SCORES[name].real_split]  # Their code may change.
+        for split in ("val", "train"):
+            if scores := [score for score in added if score.real_split == split]:
+                stored |= _summed_up(scores, self._real_blocks(split, _read_by(scores)))
+        return stored
 
     @functools.cached_property
-    def _captions(self) -> Captions:
-        image_id, texts = zip(*self._pipeline.captions("val", self.samples), strict=True)
-        wordings, wording = np.unique(list(map(self._judge.word_ids, texts)), axis=0, return_inverse=True)
-        if np.mean(wordings[wording, 0] == 0) > 0.1:
-            raise UserError(f"The judge knows no word of many captions in {self._data.folder}. Name another --judge.")
-        return Captions(self._judge.sentences(wordings)[wording], np.array(image_id), wording)
-
-    @functools.cached_property
-    def _real(self) -> tuple[Scores, Reference]:
-        stored = cache.fetch(self._options.cache, "reference", self.protocol, self._measure_real_photos)
-        scores = {name: None if np.isnan(value) else float(value) for name, value in stored["scores"].items()}
+    def reference(self) -> Reference:
+        stored = self._real
         moments = Moments(int(stored["samples"]), stored["first"], stored["second"])
-        return scores, Reference(moments, [block for _, block in sorted(stored.get("blocks", {}).items())])
+        return Reference(moments, [block for _, block in sorted(stored.get("blocks", {}).items())])
+
+    @property
+    def texts(self) -> list[str]:
+        return [text for _, text in self._image_ids_and_texts]
+
+    @functools.cached_property
+    def captions(self) -> Captions:
+        wordings, wording = np.unique(list(map(self._judge.word_ids, self.texts)), axis=0, return_inverse=True)
+        if np.mean(wordings[wording, 0] == 0) > _MOST_UNREAD_CAPTIONS:
+            raise UserError(f"The judge knows no word of many captions in {self._data.folder}. Name another --judge.")
+        image_ids = np.array([image_id for image_id, _ in self._image_ids_and_texts])
+        return Captions(self._judge.sentences(wordings)[wording], image_ids, wording)
+
+    @functools.cached_property
+    def _image_ids_and_texts(self) -> list[tuple[int, str]]:
+        return list(self._pipeline.captions("val", self.samples))
+
+    @functools.cached_property
+    def _real(self) -> Params:
+        return cache.fetch(self._cache, "reference", self.protocol, self._measure_real_photos)
 
     def _measure_real_photos(self) -> Params:
-        photos = min(self.samples, self._data.count("val"))  # Later samples repeat these, with other captions.
-        counted = Tally(self._captions, self._classifier)
-        reference = Reference.empty(self._classifier.head.shape[1] if self._classifier else 0)
-        for numbers, seen in self._seen("held-out photos", "val", self.samples):
-            counted.add(numbers, seen)
-            reference = reference.adding(seen.features[numbers < photos])
-        distance = Distance(reference)
-        if self._classifier:
-            for _, seen in self._seen("training photos", "train", min(self.samples, self._data.count("train"))):
-                distance.add(seen.features)
-        scores = {
-            name: np.nan if value is None else value for name, value in (counted.scores() | distance.scores()).items()
+        """The reference, and ttig's own scores."""
+        own = [SCORES[name] for name in SCORES.built_in]
+        distinct = min(self.samples, self._data.count("val"))  # Later samples repeat these, with other captions.
+        reference = Reference.empty(self.classifier.head.shape[1] if self.classifier else 0)
+        of_val = [score(self) for score in own if score.real_split == "val"]
+        for block in self._real_blocks("val", _read_by(of_val)):
+            reference = reference.adding(block.seen["inception"][block.numbers < distinct])
+            for score in of_val:
+                score.update(block)
+        self.reference = reference
+        of_train = [score(self) for score in own if score.real_split == "train"]
+        training_photos = self._real_blocks("train", _read_by(of_train)) if self.classifier else []
+        scores = _summed_up(of_val, []) | _summed_up(of_train, training_photos)
+        return {
+            "scores": {name: np.nan if value is None else value for name, value in scores.items()},
+            "blocks": {str(number): block for number, block in enumerate(reference.blocks)},
+            **reference.moments._asdict(),
         }
-        blocks = {str(number): block for number, block in enumerate(reference.blocks)}
-        return {"scores": scores, "blocks": blocks, **reference.moments._asdict()}
+
+    def _real_blocks(self, split: str, names: set[str]) -> Iterator[Block]:
+        def look_at(examples: Numbered) -> dict[str, Any]:
+            return self._observe(names, sharding.put_batch(self._mesh, examples.batch.image), examples)
+
+        label = "held-out photos" if split == "val" else "training photos"
+        return in_blocks(map(look_at, self._examples(label, split)), self._count(split))
+
+    def _observe(self, names: set[str], pixels: Array, examples: Numbered) -> dict[str, Any]:
+        return self._observers.observe(names, pixels, sharding.put_batch(self._mesh, examples.batch.segmentation))
+
+    def _count(self, split: str) -> int:
+        return self.samples if split == "val" else min(self.samples, self._data.count(split))
+
+    def _examples(self, label: str, split: str) -> Iterator[Numbered]:
+        """Centre crops. The last batch runs on past the count, and its surplus is dropped later."""
+        batch_size = self._pipeline.batch_size
+        steps = math.ceil(self._count(split) / batch_size)
+        batches = _announced(self._pipeline.batches(split, stop=steps, augment=False), label, steps)
+        for step, batch in enumerate(batches):
+            span = range(step * batch_size, (step + 1) * batch_size)
+            yield Numbered(batch, (span.start + self._pipeline.rows).astype(np.int32), span)
+
+    def _save(self, pixels: UInt8[Array, "B H W 3"], examples: Numbered, folder: epath.Path) -> None:
+        """Each host writes its own rows."""
+        shards = sorted(pixels.addressable_shards, key=lambda shard: shard.index[0].start or 0)
+        for number, picture in zip(examples.numbers, np.concatenate([shard.data for shard in shards]), strict=True):
+            if number < self.samples:
+                images.write(folder / f"{number:06d}.png", picture)
+
+    def _segmenter(self) -> Params:
+        def train() -> Params:
+            config = copy.deepcopy(self._pipeline.config)
+            config.seed, config.data.flip = 0, True
+            steps = config.evaluate.segmenter_steps
+            pipeline = dataclasses.replace(self._pipeline, config=config, batch_size=segmentation.BATCH_SIZE, rows=None)
+            return segmentation.train(_announced(pipeline.batches("train", stop=steps), "segmenter", steps), steps)
+
+        return cache.fetch(self._cache, "segmenter", self._photos, train)
 
 
-def _with_progress(batches: Iterable[Batch], label: str, total: int) -> Iterable[Batch]:
+def _read_by(scores: Sequence[Score]) -> set[str]:
+    return {name for score in scores for name in score.reads}
+
+
+def _summed_up(scores: Sequence[Score], blocks: Iterable[Block]) -> Scores:
+    for block in blocks:
+        for score in scores:
+            score.update(block)
+    found: Scores = {}
+    for score in scores:
+        for name, value in score.compute().items():
+            if name in found:
+                raise UserError(f"Two scores both give {name!r}. Give yours another name.")
+            found[name] = float(value) if value is not None and np.isfinite(value) else None
+    return found
+
+
+def _announced[Item](batches: Iterable[Item], label: str, total: int) -> Iterable[Item]:
     hosts.say(f"evaluate: {label}, {total:,} batches.")
-    return tqdm(batches, total=total, unit="batch", leave=False, disable=None if hosts.is_lead() else True)
-
-
-def _fetched(results: Iterator[Seen]) -> Iterator[Seen]:
-    """Reads each result only once the next is under way, so that the devices never wait."""
-    pending = next(results)
-    for following in results:
-        yield jax.device_get(pending)
-        pending = following
-    yield jax.device_get(pending)
+    return hosts.with_progress(batches, total)

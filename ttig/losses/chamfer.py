@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ttig import ops
+from ttig.losses.base import Loss, LossInputs
 from ttig.structs import Scalar
 
 
@@ -23,3 +24,11 @@ def loss(real: Sequence[Float[Array, "B _ _ _"]], fake: Sequence[Float[Array, "B
 
 def _directions(x: Float[Array, "B H W C"]) -> Float[Array, "B H*W C"]:
     return ops.unit(x.reshape(len(x), -1, x.shape[-1]).astype(jnp.float32))
+
+
+def _of_generator(inputs: LossInputs) -> Scalar:
+    """Without the finest map, which has too many pairs of positions."""
+    return loss(inputs.real.features.pyramid[1:], inputs.fake.features.pyramid[1:])
+
+
+LOSS = Loss(generator=_of_generator)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from ttig.losses.adversarial import Logits, Valid, as_fake, as_real
+from ttig.losses.base import STAGE_DISCRIMINATORS, Loss, LossInputs, Terms, Verdicts
 from ttig.structs import Scalar
 
 
@@ -20,3 +21,22 @@ def discriminator_loss(real: Heads, fake: Heads, mismatched: Logits, valid: Vali
 
 def generator_loss(fake: Heads) -> Scalar:
     return as_real(fake.unconditional) + as_real(fake.conditional)
+
+
+def _of_generator(inputs: LossInputs) -> Terms:
+    return inputs.for_each_stage(lambda verdicts: generator_loss(_both(verdicts, "fake")))
+
+
+def _of_discriminator(inputs: LossInputs) -> Terms:
+    def of_stage(verdicts: Verdicts) -> Scalar:
+        real, fake = _both(verdicts, "real"), _both(verdicts, "fake")
+        return discriminator_loss(real, fake, verdicts.conditional["mismatched"], inputs.differs)
+
+    return inputs.for_each_stage(of_stage)
+
+
+def _both(verdicts: Verdicts, view: str) -> Heads:
+    return Heads(verdicts.unconditional[view], verdicts.conditional[view])
+
+
+LOSS = Loss(_of_generator, _of_discriminator, needs=STAGE_DISCRIMINATORS)

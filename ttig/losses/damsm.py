@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from ttig import ops
+from ttig.losses.base import Loss, LossInputs, Terms
 from ttig.structs import ImageFeatures, Scalar, Text
 
 
@@ -56,3 +57,11 @@ def loss(
     same_group = jnp.eye(groups, dtype=bool)[:, None, :, None]
     blocks = jnp.any(related.reshape(groups, size, groups, size) & same_group, axis=2)
     return jax.tree.map(jnp.mean, jax.vmap(within_group)(image, text, blocks))
+
+
+def _of_generator(inputs: LossInputs) -> Terms:
+    group_size, gammas = inputs.config.train.damsm_group, inputs.config.damsm
+    return loss(inputs.fake.features, inputs.text, inputs.related, group_size, **gammas)
+
+
+LOSS = Loss(generator=_of_generator)

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 
 from ttig import ops
 from ttig.losses.adversarial import Valid, as_fake
+from ttig.losses.base import FEATURE_HEADS, Loss, LossInputs, Terms
 from ttig.structs import Scalar
 
 Objects = Float[Array, "B H H 1"]
@@ -28,3 +29,13 @@ def mask_loss(heads: Sequence[Float[Array, " _"]], own: Objects, other: Objects)
 
 def text_loss(heads: Sequence[Float[Array, " _"]], differs: Valid) -> Scalar:
     return jnp.stack([as_fake(logits, differs.repeat(len(logits) // len(differs))) for logits in heads]).sum()
+
+
+def _of_discriminator(inputs: LossInputs) -> Terms:
+    return {
+        "mask": mask_loss(inputs.head_logits["other_mask"], inputs.objects, ops.of_the_example_before(inputs.objects)),
+        "text": text_loss(inputs.head_logits["other_text"], inputs.differs),
+    }
+
+
+LOSS = Loss(discriminator=_of_discriminator, needs=FEATURE_HEADS)

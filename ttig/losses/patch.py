@@ -6,6 +6,7 @@ import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from ttig.losses.adversarial import Logits, all_as_fake, all_as_real
+from ttig.losses.base import STAGE_DISCRIMINATORS, Loss, LossInputs, Terms, Verdicts
 from ttig.structs import Scalar
 
 
@@ -28,3 +29,21 @@ def discriminator_loss(real: Sequence[Logits], fake: Sequence[Logits]) -> Scalar
 def generator_loss(fake: Sequence[Logits]) -> Scalar:
     """One discriminator's share of Eq. 4, from its logits on the crops of each finer stage."""
     return all_as_real(fake)
+
+
+def _of_generator(inputs: LossInputs) -> Terms:
+    return {stage: generator_loss(verdicts.of_crops("fake")) for stage, verdicts in _all_but_the_finest(inputs)}
+
+
+def _of_discriminator(inputs: LossInputs) -> Terms:
+    return {
+        stage: discriminator_loss(verdicts.of_crops("real"), verdicts.of_crops("fake"))
+        for stage, verdicts in _all_but_the_finest(inputs)
+    }
+
+
+def _all_but_the_finest(inputs: LossInputs) -> list[tuple[str, Verdicts]]:
+    return list(inputs.verdicts.items())[:-1]
+
+
+LOSS = Loss(_of_generator, _of_discriminator, needs=STAGE_DISCRIMINATORS)

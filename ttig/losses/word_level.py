@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from ttig.losses.adversarial import Logits, Valid, as_fake, as_real
+from ttig.losses.base import STAGE_DISCRIMINATORS, Loss, LossInputs, Terms
 from ttig.ops import masked_softmax
 from ttig.structs import Scalar, Text
 
@@ -25,3 +26,16 @@ def discriminator_loss(real_regions: Float[Array, "B R D"], text: Text, other: T
 
 def generator_loss(fake_regions: Float[Array, "B R D"], text: Text) -> Scalar:
     return as_real(match(fake_regions, text))
+
+
+def _of_generator(inputs: LossInputs) -> Terms:
+    return inputs.for_each_stage(lambda verdicts: generator_loss(verdicts.regions["fake"], inputs.text))
+
+
+def _of_discriminator(inputs: LossInputs) -> Terms:
+    return inputs.for_each_stage(
+        lambda verdicts: discriminator_loss(verdicts.regions["real"], inputs.text, inputs.other_text, inputs.differs)
+    )
+
+
+LOSS = Loss(_of_generator, _of_discriminator, needs=STAGE_DISCRIMINATORS)

@@ -8,6 +8,8 @@ from scipy import special
 
 Features = Float[np.ndarray, "N F"]
 
+_KEPT_BLOCKS = 5
+
 
 class Moments(NamedTuple):
     """Sums that add up over blocks, and give the mean and the covariance."""
@@ -27,6 +29,22 @@ class Moments(NamedTuple):
     def gaussian(self) -> tuple[Float[np.ndarray, " F"], Float[np.ndarray, "F F"]]:
         mean = self.first / self.samples
         return mean, (self.second - np.outer(self.first, mean)) / (self.samples - 1)
+
+
+class Reference(NamedTuple):
+    """What the distances need of the real photos. It does not grow with their number."""
+
+    moments: Moments
+    blocks: list[Features]
+
+    @classmethod
+    def empty(cls, width: int) -> "Reference":
+        return cls(Moments.none(width), [])
+
+    def adding(self, features: Features) -> "Reference":
+        if len(features) < 2:
+            return self
+        return Reference(self.moments.adding(features), [*self.blocks, features][:_KEPT_BLOCKS])
 
 
 def fid(a: Moments, b: Moments) -> float:

@@ -19,8 +19,3 @@ def hit_chances(
     drawn = np.arange(DISTRACTORS)
     draw_is_beaten = np.maximum(beaten - drawn, 0) / np.maximum(candidates - drawn, 1)
     return np.prod(draw_is_beaten, axis=1, where=drawn < candidates)
-
-
-def retrieval_rate(scores: Float[np.ndarray, "N N"], related: Bool[np.ndarray, "N N"]) -> float:
-    """The mean of `hit_chances`, with images as rows and their own captions on the diagonal."""
-    return float(hit_chances(np.diagonal(scores), scores, related).mean())

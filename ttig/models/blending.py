@@ -1,6 +1,6 @@
-"""Joins several versions of one picture inside the generator, so that each region follows its own caption.
+"""Joins several versions of one picture inside the generator, so that each area follows its own caption.
 
-The versions share their mask and noise, and form a batch. The first is the base, and each other one has a region.
+The versions share their mask and noise, and form a batch. The first is the base, and each other one has an area.
 """
 
 import flax.linen as nn
@@ -9,24 +9,24 @@ from jaxtyping import Array, Bool, Float
 
 from ttig import ops
 
-Regions = Bool[Array, "K H H"]
+Areas = Bool[Array, "K H H"]
 
 
-def blend(h: Float[Array, "1+K h h C"], regions: Regions) -> Float[Array, "_ h h C"]:
-    """Gives each version the base's features outside its region. At full size, returns the one joined version.
+def blend(h: Float[Array, "1+K h h C"], areas: Areas) -> Float[Array, "_ h h C"]:
+    """Gives each version the base's features outside its area. At full size, returns the one joined version.
 
-    Later layers thus draw each region against its true surroundings, and the base never changes.
+    Later layers thus draw each area against its true surroundings, and the base never changes.
     """
-    shares, base, changes = _shares(regions), h[:1], h[1:] - h[:1]
-    if h.shape[1] == regions.shape[1]:
+    shares, base, changes = _shares(areas), h[:1], h[1:] - h[:1]
+    if h.shape[1] == areas.shape[1]:
         return base + jnp.sum(shares * changes, axis=0).astype(h.dtype)
     touched = _grown(ops.shrink(shares, h.shape[1])) > 0
     return jnp.concatenate([base, base + touched * changes])
 
 
-def _shares(regions: Regions) -> Float[Array, "K H H 1"]:
-    """1 up to a pixel beyond a region, where its objects' edges lie, and ½ for one more. Regions must not overlap."""
-    own = regions[..., None].astype(jnp.float32)
+def _shares(areas: Areas) -> Float[Array, "K H H 1"]:
+    """1 up to a pixel beyond an area, where its objects' edges lie, and ½ for one more. Areas must not overlap."""
+    own = areas[..., None].astype(jnp.float32)
     near = _grown(own)
     shares = (near + _grown(near)) / 2 * (1 - own.sum(axis=0) + own)
     return shares / jnp.maximum(shares.sum(axis=0), 1)

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 from ttig import ops
 from ttig.models.affine import AffineCombination, concatenate_mask, layout_of
 from ttig.models.attention import ChannelAttention, SpatialAttention
-from ttig.models.blending import Regions, blend
+from ttig.models.blending import Areas, blend
 from ttig.models.layers import Conv, ResidualBlock, UpBlock, dense
 from ttig.models.normalisation import NORMS
 from ttig.structs import Generated, Noise, Text
@@ -57,7 +57,7 @@ class Stage(nn.Module):
 
     @nn.compact
     def __call__(
-        self, h: Float[Array, "B H W C"], text: Text, layout: Float[Array, "B 2*H 2*W M"], regions: Regions | None
+        self, h: Float[Array, "B H W C"], text: Text, layout: Float[Array, "B 2*H 2*W M"], areas: Areas | None
     ) -> tuple[Float[Array, "B 2*H 2*W width"], Float[Array, "B 2*H 2*W 3"]]:
         if self.spatial_attention:
             parts = [h, SpatialAttention(name="spatial_attention")(h, text)]
@@ -68,8 +68,8 @@ class Stage(nn.Module):
         for index in range(self.residual_blocks):
             h = ResidualBlock(self.norm, name=f"residual{index}")(h)
         h = UpBlock(self.width, self.norm, name="up")(h)
-        if regions is not None:
-            h = blend(h, regions)
+        if areas is not None:
+            h = blend(h, areas)
         return h, jnp.tanh(Conv(3, name="to_image")(h).astype(jnp.float32))
 
 
@@ -100,9 +100,9 @@ class Generator(nn.Module):
         text: Text,
         noise: Noise,
         graft: Float[Array, "B _ _ C"] | None = None,
-        regions: Regions | None = None,
+        areas: Areas | None = None,
     ) -> Generated:
-        """`graft` replaces the features that the first stage passes on (Fig. 8). `blend` describes `regions`."""
+        """`graft` replaces the features that the first stage passes on (Fig. 8). `blend` describes `areas`."""
         layout = layout_of(segmentation, self.classes, self.dtype)
         assert noise.epsilon is not None
         condition, mean, log_variance = ConditioningAugmentation(name="conditioning")(text.sentence, noise.epsilon)
@@ -115,7 +115,7 @@ class Generator(nn.Module):
             stage = Stage(
                 self.width, blocks, later, self.channel_attention, self.uses_acm, self.norm, name=f"stage{index + 1}"
             )
-            h, image = stage(h, text, ops.shrink(layout, size), regions)
+            h, image = stage(h, text, ops.shrink(layout, size), areas)
             if not later:
                 self.sow("intermediates", "first_features", h)
                 h = h if graft is None else graft.astype(h.dtype)

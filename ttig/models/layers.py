@@ -35,7 +35,7 @@ class Conv(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "*B H W C"]) -> Float[Array, "*B _ _ O"]:
         kernel = _kernel(self, (*self.size, x.shape[-1], self.features))
-        rows, columns = ((side - 1) // 2 * self.padded for side in self.size)
+        rows, columns = ((side - 1) // 2 if self.padded else 0 for side in self.size)
         flat = x.reshape(-1, *x.shape[-3:])
         y = convolve(flat, kernel.astype(x.dtype), self.stride, ((rows, rows), (columns, columns)))
         if self.use_bias:

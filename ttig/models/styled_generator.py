@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 from ttig import ops
 from ttig.models.affine import AffineCombination, concatenate_mask, layout_of
 from ttig.models.attention import SpatialAttention
-from ttig.models.blending import Regions, blend
+from ttig.models.blending import Areas, blend
 from ttig.models.layers import Conv, UpConv, dense, leaky_relu
 from ttig.models.normalisation import NORMS
 from ttig.structs import Generated, Noise, Text
@@ -87,7 +87,7 @@ class StyledGenerator(nn.Module):
         text: Text,
         noise: Noise,
         graft: Float[Array, "B _ _ C"] | None = None,
-        regions: Regions | None = None,
+        areas: Areas | None = None,
     ) -> Generated:
         layout, objects = layout_of(segmentation, self.classes, self.dtype), ops.objects_of(segmentation)
         code = jnp.concatenate([text.sentence, noise.z], axis=-1).astype(self.dtype)
@@ -105,8 +105,8 @@ class StyledGenerator(nn.Module):
             if size == min(_ATTENTION_SIZE, self.sizes[-1]):
                 gain = self.param("attention_gain", nn.initializers.zeros, h.shape[-1:]).astype(h.dtype)
                 h += gain * SpatialAttention(name="attention")(h / math.sqrt(h.shape[-1]), text)
-            if regions is not None:
-                h = blend(h, regions)
+            if areas is not None:
+                h = blend(h, areas)
             if size in self.sizes:
                 to_image = Conv(3, use_bias=True, name=f"to_image{size}")
                 images.append(jnp.tanh(to_image(h).astype(jnp.float32) / 2))

@@ -16,12 +16,22 @@ _IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class Weights(NamedTuple):
-    """How to read a network from the file that `config.pretrained` names."""
+    """Where a pretrained network's weights are, and how to read them.
 
-    prefixes: tuple[str, ...]  # Of the tensors that ttig uses.
-    landmark: str  # A tensor that tells this network from others.
+    Attributes:
+        source: The default of its setting in `config.pretrained`: a Hugging Face repository, a folder with a
+            model.safetensors, or a .pth file.
+        prefixes: Of the names of the tensors that are used.
+        landmark: A tensor that tells this network from others.
+        convert: From PyTorch's names and layouts to the Flax module's.
+        companions: Files that it needs beside its weights.
+    """
+
+    source: str
+    prefixes: tuple[str, ...]
+    landmark: str
     convert: Callable[[Tensors], Params]
-    companions: tuple[str, ...] = ()  # Files that it needs beside its weights.
+    companions: tuple[str, ...] = ()
 
 
 def imagenet_normalised(images: Float[Array, "B H W 3"]) -> Float[Array, "B H W 3"]:

@@ -53,22 +53,22 @@ These settings differ from the paper's recipe, `coco`. `ttig.json` has them all.
 
 def write_up(model: Exported, run: epath.Path, toy_scores: Mapping[str, float] | None = None) -> str:
     """It names no path and quotes no caption, as cards get published."""
-    fingerprints, config = folders.read_manifest(run, folders.Kind.RUN)["fingerprints"], model.config
+    fingerprints, config = folders.read_metadata(run, folders.Kind.RUN)["fingerprints"], model.config
     classes = ", ".join(f"{number} {tables.escaped(name)}" for number, name in enumerate(model.classes, start=1))
     filtered = " It drops all but nouns, adjectives, verbs and prepositions, so it cannot count or negate."
+    tuned = " The model was fine-tuned from another run, whose data also shaped it."
     return _CARD.format(
         name=tables.escaped(config.name),
         step=model.step,
         size=config.generator.image_size,
         version=importlib.metadata.version("ttig"),
         data=fingerprints["data"],
-        tuned=" The model was fine-tuned from another run, whose data also shaped it."
-        * bool(fingerprints["init-from"]),
+        tuned=tuned if fingerprints["init-from"] else "",
         masks=f"Masks hold these class ids: 0 background, {classes}." if classes else "Masks are white on black.",
         scores="\n\n".join(_scores(model, run, toy_scores)) or "This step had not been scored by `ttig evaluate`.",
         knows=_knowledge_of_words(model),
         max_words=config.train.max_words,
-        filtered=filtered * config.text.pos_filter,
+        filtered=filtered if config.text.pos_filter else "",
         settings=_settings(model),
     )
 
@@ -78,9 +78,8 @@ def _knowledge_of_words(model: Exported) -> str:
     if not model.towers:
         return f"It knows only {words}."
     ((name, digest),) = model.towers.items()
-    return (
-        f"It learnt {words}. To guess any other, it downloads `{configs.defaults().pretrained[name]}` (hash {digest})."
-    )
+    source = configs.defaults().pretrained.get(name, name)
+    return f"It learnt {words}. To guess any other, it downloads `{source}` (hash {digest})."
 
 
 def _scores(model: Exported, run: epath.Path, toy_scores: Mapping[str, float] | None) -> list[str]:
@@ -96,6 +95,6 @@ def _scores(model: Exported, run: epath.Path, toy_scores: Mapping[str, float] | 
 
 def _settings(model: Exported) -> str:
     paper = configs.flatten(configs.defaults().to_dict())
-    changed = {key: value for key, value in configs.flatten(model.settings).items() if value != paper[key]}
-    rows = [[f"`{key}`", str(value), str(paper[key])] for key, value in changed.items() if key != "name"]
+    changed = {key: value for key, value in configs.flatten(model.settings).items() if value != paper.get(key, 0)}
+    rows = [[f"`{key}`", str(value), str(paper.get(key, 0))] for key, value in changed.items() if key != "name"]
     return tables.markdown(["Setting", "This model", "`coco`"], rows) if rows else "None does."

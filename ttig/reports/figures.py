@@ -18,6 +18,7 @@ from ttig.text.edits import ObjectEdits
 
 _CANDIDATES = 200
 _EDITS = 2
+_LEAST_COVER, _MOST_COVER = 0.08, 0.7  # Of objects that are large enough to see, and leave a background to see.
 _SHEET_EXAMPLES, _SHEET_SEEDS = 8, 4
 
 
@@ -38,7 +39,9 @@ def held_out(data: Prepared, model: Model, count: int, seed: int) -> list[Exampl
     ranked = []
     for row, (_, caption) in enumerate(pipeline.captions("val", candidates)):
         photo, segmentation, word_ids, _ = (np.asarray(column[row]) for column in batch)
-        faults = (not 0.08 < np.mean(segmentation > 0) < 0.7) + np.array_equal(edits.apply(word_ids, 0), word_ids)
+        is_of_odd_size = not _LEAST_COVER < np.mean(segmentation > 0) < _MOST_COVER
+        has_no_edit = np.array_equal(edits.apply(word_ids, 0), word_ids)
+        faults = sum([is_of_odd_size, has_no_edit])
         ranked.append((faults, row, Example(photo, segmentation, caption, row)))
     return [example for _, _, example in sorted(ranked)[:count]]
 
@@ -85,7 +88,8 @@ class Figures:
             for turn in range(_EDITS):  # In the whole caption, as a model without the filter needs it.
                 spelt = (vocabulary.spell(ids).split() for ids in (word_ids, edits.apply(word_ids, turn)))
                 swaps = {old: new for old, new in zip(*spelt, strict=True) if old != new}
-                captions += [" ".join(swaps.get(word, word) for word in words)] * bool(swaps)
+                if swaps:
+                    captions.append(" ".join(swaps.get(word, word) for word in words))
             rows += [self._across_models(example._replace(caption=caption)) for caption in dict.fromkeys(captions)]
         return sheets.draw(["mask", *self.models], rows)
 

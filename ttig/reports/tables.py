@@ -1,34 +1,24 @@
 """Prints scores as Markdown tables."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
+from ttig.evaluation.scores import SCORES, Column
 from ttig.runtime import hosts
 from ttig.storage.results import Line
 
 
-class Metric(NamedTuple):
-    heading: str
-    scale: float = 1
-    digits: int = 3
-
-    def show(self, mean: float | None, spread: float | None = None) -> str:
-        numbers = [f"{value * self.scale:.{self.digits}f}" for value in (mean, spread) if value is not None]
-        return " ± ".join(numbers) or "n/a"
+def columns_of(results: Iterable[Line]) -> dict[str, Column]:
+    """Those of the scores in these lines. A number with no column of its own gets a plain one."""
+    known = {name: column for score in SCORES.values() for name, column in score.columns.items()}
+    present = [name for line in results for name in line["scores"] if not name.endswith("_std")]
+    columns = known | {name: Column(escaped(name)) for name in present if name not in known}
+    return {name: column for name, column in columns.items() if column.is_shown and name in present}
 
 
-METRICS = {
-    "is": Metric("IS ↑", digits=2),
-    "r_precision": Metric("R-precision % ↑", 100, 1),
-    "fid": Metric("FID ↓", digits=1),
-    "kid": Metric("KID ×1000 ↓", 1000, 1),
-    "mask_iou": Metric("mask IoU ↑"),
-    "shuffled_mask_iou": Metric("shuffled IoU"),
-    "leak": Metric("leak ↓"),
-    "background_change": Metric("background change ↓"),
-    "diversity": Metric("diversity"),
-}
+def cell(column: Column, mean: float | None, spread: float | None = None) -> str:
+    numbers = [f"{value * column.scale:.{column.digits}f}" for value in (mean, spread) if value is not None]
+    return " ± ".join(numbers) or "n/a"
 
 
 def print_result(line: Line, is_best: bool) -> None:
@@ -38,14 +28,13 @@ def print_result(line: Line, is_best: bool) -> None:
 
 def one_result(line: Line) -> str:
     rows = [
-        [metric.heading, *(metric.show(line[of].get(name), line[of].get(f"{name}_std")) for of in ("scores", "real"))]
-        for name, metric in METRICS.items()
+        [column.heading, *(cell(column, line[of].get(name), line[of].get(f"{name}_std")) for of in ("scores", "real"))]
+        for name, column in columns_of([line]).items()
     ]
-    protocol = line["protocol"]
-    too_few = "\nFID needs over 2,048 samples and held-out photos." * bool(
-        protocol["network"] and not line["scores"]["fid"]
-    )
-    return f"{markdown(['', 'generated', 'real photos'], rows)}\n\n{describe(protocol)}{too_few}"
+    notes = [describe(line["protocol"])]
+    if line["protocol"]["network"] and not line["scores"]["fid"]:
+        notes.append("FID needs over 2,048 samples and held-out photos.")
+    return "\n".join([markdown(["", "generated", "real photos"], rows), "", *notes])
 
 
 def describe(protocol: Line) -> str:

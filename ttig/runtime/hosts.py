@@ -3,13 +3,14 @@
 import os
 import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
+from tqdm.auto import tqdm
 
 from ttig.errors import UserError
 
@@ -85,3 +86,8 @@ def is_failed_program(error: BaseException) -> bool:
 def say(line: str) -> None:
     if is_lead():
         print(line, flush=True)
+
+
+def with_progress[Item](batches: Iterable[Item], total: int) -> Iterable[Item]:
+    """Shows a passing bar, on the lead alone, and only in a terminal or a notebook."""
+    return tqdm(batches, total=total, unit="batch", leave=False, disable=None if is_lead() else True)

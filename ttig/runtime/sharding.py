@@ -52,7 +52,10 @@ def state_layout(shapes: Any, mesh: AnyMesh, shard: bool) -> Any:
         axes = [axis for axis, length in enumerate(array.shape) if length % mesh.size == 0]
         if not shard or array.ndim < 2 or not axes:
             return replicated(mesh)
-        return NamedSharding(mesh, PartitionSpec(*[None] * max(axes, key=array.shape.__getitem__), DATA_AXIS))
+        longest = max(axes, key=lambda axis: array.shape[axis])
+        return NamedSharding(
+            mesh, PartitionSpec(*(DATA_AXIS if axis == longest else None for axis in range(longest + 1)))
+        )
 
     return jax.tree.map(layout, shapes)
 

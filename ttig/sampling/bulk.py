@@ -17,7 +17,8 @@ from ttig.data import manifest
 from ttig.errors import UserError
 from ttig.imaging import images, sheets
 from ttig.imaging.masks import backgrounds
-from ttig.sampling.model import Model, checked_seed, checked_truncation
+from ttig.sampling.arguments import checked_seed, checked_truncation
+from ttig.sampling.model import Model
 from ttig.storage import files
 
 COLUMNS = manifest.Columns(required=("mask", "caption"), optional=("seed", "out"), numeric=("seed", "out"))
@@ -51,14 +52,13 @@ def sample(model: Model, source: epath.Path, out: epath.Path, options: Options) 
     """Returns how many pictures it wrote."""
     checked_seed(options.seed)
     checked_truncation(options.truncation)
-    if options.background is not None:
-        backgrounds.parse(options.background)  # A misspelt option is one fault, not one for each row.
+    backgrounds.check(options.background)
     if options.sheet:
         images.require_format(options.sheet)
     orders = _read(model, source, options)
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. With --manifest, --out names a folder.")
-    _require_free(orders, source, out, options)
+    _require_free(orders, source, out, options)  # A refusal must leave no new folder behind.
     out.mkdir(parents=True, exist_ok=True)
     with files.alone_in(out):
         _require_free(orders, source, out, options)  # Another command may have finished just now.
@@ -111,13 +111,13 @@ def _order(
 ) -> _Order:
     mask, caption, written_seed, out = row.cells.values()
     if written_seed:  # A table with gaps in a column of whole numbers often gets saved with 7.0 for 7.
-        if not (whole := re.fullmatch(r"([0-9]{1,10})(\.0+)?", written_seed)):
-            raise UserError(f"the seed {written_seed!r} is not a whole number from 0 to {2**32 - 1}.")
-        seed = int(checked_seed(int(whole[1])))
+        whole = re.fullmatch(r"([0-9]{1,10})(\.0+)?", written_seed)
+        seed = int(checked_seed(int(whole[1]) if whole else written_seed))
     if re.search(r"^\.|[/\\]", out) or not out.isprintable() or len(out.encode()) > 200:
         raise UserError(f"out is {out!r}. Write a short file name, without a folder or a leading dot.")
     out = out or f"{number:05d}"
-    out += "" if out.lower().endswith((".png", ".jpg", ".jpeg")) else ".png"
+    if not out.lower().endswith((".png", ".jpg", ".jpeg")):
+        out += ".png"
     path = folder / manifest.tidy_path(mask)
     return _Order(row.where, path, pack(path), caption, seed, out)
 

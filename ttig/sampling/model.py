@@ -1,5 +1,7 @@
 """Sampling from an exported model. It needs no TensorFlow, data set or network."""
 
+import functools
+import itertools
 import numbers
 import os
 from collections.abc import Sequence
@@ -13,7 +15,8 @@ from PIL import Image
 from ttig import build
 from ttig.errors import UserError
 from ttig.imaging import masks
-from ttig.imaging.masks.guessing import Ambiguous
+from ttig.sampling import arguments
+from ttig.sampling.arguments import checked_seed, checked_truncation
 from ttig.sampling.sampler import Sampler, Scene
 from ttig.sampling.word_vectors import WordVectors
 from ttig.storage import hub
@@ -24,7 +27,8 @@ from ttig.text.vocabulary import Fate, Reading
 MAX_PARTS = 16
 MAX_FRAMES = 1_000
 
-_SAME_PIXELS = 0.98
+_REMEMBERED_CAPTIONS = 10_000  # Callers check, paint and then list a caption, and tagging it is slow.
+_SAME_PROPORTIONS = 1.02  # Resizing rounds a mask's sides.
 
 
 class Trace(NamedTuple):
@@ -52,20 +56,46 @@ class Model:
         self.classes = exported.classes
         self.vocabulary = exported.vocabulary
         self.tagger = exported.tagger
-        networks = build.networks(self.config, self.vocabulary.size, len(self.classes))
+        painter = build.painter(self.config, self.vocabulary.size, len(self.classes))
+        self._parts_of_speech = functools.lru_cache(_REMEMBERED_CAPTIONS)(
+            lambda caption: exported.tagger.parts_of_speech(caption, exported.vocabulary)
+        )
         self._word_vectors = WordVectors(exported)
-        self._sampler = Sampler(networks, exported.text_encoder, exported.generator)
+        self._sampler = Sampler(painter, exported.text_encoder, exported.generator)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
+        """Opens a model, as `ttig.load` does.
+
+        Args:
+            path: Its folder, or its Hugging Face repository.
+
+        Returns:
+            The model.
+        """
         return cls(Exported.load(hub.model_folder(path)))
 
     def read_caption(self, caption: str) -> Reading:
-        """Which words the model gets, and which are new to it, filtered, unknown or cut off."""
-        return self._read(caption)[0]
+        """Shows what becomes of a caption's words.
+
+        Args:
+            caption: Any text.
+
+        Returns:
+            Which words the model gets, and which are new to it, filtered, unknown or cut off.
+        """
+        reading, _ = self._read(caption)
+        return reading
 
     def words_of(self, caption: str) -> list[str]:
-        """The words that the model gets. A caption with none is refused."""
+        """Checks a caption.
+
+        Args:
+            caption: One with no usable word is refused.
+
+        Returns:
+            The words that the model gets.
+        """
         reading, parts = self._read(caption)
         if not reading.used:
             raise UserError(
@@ -85,13 +115,21 @@ class Model:
         """The reading, and each word with its part of speech."""
         if not isinstance(caption, str):
             raise UserError(f"A caption is a string, not {type(caption).__name__}.")
-        parts = self.tagger.parts_of_speech(caption, self.vocabulary)
+        parts = self._parts_of_speech(caption)
         max_words, pos_filter = self.config.train.max_words, self.config.text.pos_filter
         takes_new_words = self._word_vectors.takes_new_words
         return self.vocabulary.read(Tagged.from_parts(parts), max_words, pos_filter, takes_new_words), parts
 
     def read_mask(self, mask: masks.Mask, background: masks.Background | None = None) -> UInt8[np.ndarray, "H W"]:
-        """The mask as the model gets it: at the model's size, with 0 for the background."""
+        """Shows what becomes of a mask.
+
+        Args:
+            mask: As for `generate`.
+            background: As for `generate`.
+
+        Returns:
+            The mask as the model gets it: at the model's size, with 0 for the background.
+        """
         return masks.fit(masks.read(mask, background, len(self.classes)), self.size)
 
     def generate(
@@ -114,26 +152,29 @@ class Model:
             seed: From 0 to 2**32 - 1.
             background: For an ambiguous mask, "white", "black", or the values that are background, such as "0,255".
             truncation: Scales the noise, from 1 down to 0. Less gives more typical and less varied images.
+
+        Returns:
+            RGB pixels at the model's size. For lists, a first axis is added.
         """
-        given = {"masks": _mask_list(mask), "captions": _list(caption), "seeds": _list(seed)}
-        if getattr(mask, "ndim", 0) == 3 and given["masks"] and not (given["captions"] or given["seeds"]):
-            _require_no_channels(np.shape(given["masks"]))
-        lengths = {name: len(items) for name, items in given.items() if items is not None}
-        if len(set(lengths.values())) > 1:
-            counts = ", ".join(f"{length} {name}" for name, length in lengths.items())
-            raise UserError(f"Got {counts}. Give lists of one length, or a single value for all items.")
-        count = max(lengths.values(), default=1)
+        mask_list, caption_list, seed_list = (
+            arguments.as_mask_list(mask),
+            arguments.as_list(caption),
+            arguments.as_list(seed),
+        )
+        if getattr(mask, "ndim", 0) == 3 and mask_list and not (caption_list or seed_list):
+            arguments.require_no_channels(np.shape(mask_list))
+        count = arguments.batch_size(masks=mask_list, captions=caption_list, seeds=seed_list)
         if count == 0:
             return np.zeros((0, self.size, self.size, 3), np.uint8)
-        columns = (
-            [self.read_mask(item, background) for item in given["masks"] or [mask]],
-            [self._word_vectors(self.words_of(item)) for item in given["captions"] or [caption]],
-            [checked_seed(item) for item in given["seeds"] or [seed]],
+        columns: tuple[list[Any], ...] = (
+            [self.read_mask(item, background) for item in mask_list or [mask]],
+            [self._word_vectors(self.words_of(item)) for item in caption_list or [caption]],
+            [checked_seed(item) for item in seed_list or [seed]],
             [checked_truncation(truncation)],
         )
-        items = ([column[index % len(column)] for column in columns] for index in range(count))
-        pictures = self._sampler.sample(list(map(Scene._make, items)))
-        return pictures if lengths else pictures[0]
+        rows = zip(*map(itertools.cycle, columns), strict=False)  # A single value repeats.
+        pictures = self._sampler.sample([Scene._make(row) for row in itertools.islice(rows, count or 1)])
+        return pictures[0] if count is None else pictures
 
     def edit(
         self,
@@ -147,14 +188,23 @@ class Model:
         background: masks.Background | None = None,
         truncation: float = 1.0,
     ) -> UInt8[np.ndarray, "H W 3"]:
-        """The image that `generate` makes for the old caption, except that a region follows the new one.
+        """Makes the image that `generate` makes for the old caption, except that a region follows the new one.
 
-        `region` is a black-and-white mask of the mask's proportions. By default it is the mask's objects.
-        `region_background` is to it what `background` is to the mask.
-        Pixels over three rows or columns away from it stay as they were.
+        Args:
+            mask: As for `generate`.
+            old_caption: That of the image to edit.
+            new_caption: What the region is to show.
+            seed: That of the image to edit.
+            region: A black-and-white mask, of the mask's proportions. By default, the mask's objects.
+            region_background: Is to the region what `background` is to the mask.
+            background: As for `generate`.
+            truncation: As for `generate`.
+
+        Returns:
+            RGB pixels. Those over three rows or columns away from the region are as they were.
         """
         ids = masks.read(mask, background, len(self.classes))
-        chosen = ids if region is None else _read_region(region, region_background, ids)
+        chosen = ids if region is None else arguments.read_region(region, region_background, ids)
         segmentation, chosen = self._fit_together([ids, chosen])
         if not chosen.any():
             raise UserError(f"The {'mask' if region is None else 'region'} is empty, so there is nothing to edit.")
@@ -170,9 +220,17 @@ class Model:
         background: masks.Background | None = None,
         truncation: float = 1.0,
     ) -> UInt8[np.ndarray, "H W 3"]:
-        """Makes an image in which each part, a mask and its caption, is drawn as its own caption says.
+        """Makes an image in which each part is drawn as its own caption says.
 
-        `setting` describes the rest, such as "on the grass". Where parts overlap, the later one is in front.
+        Args:
+            parts: Pairs of a mask and a caption. Where they overlap, the later one is in front.
+            setting: Describes the rest, such as "on the grass".
+            seed: As for `generate`.
+            background: As for `generate`, for every mask.
+            truncation: As for `generate`.
+
+        Returns:
+            RGB pixels.
         """
         if not isinstance(parts, Sequence) or not all(isinstance(p, tuple | list) and len(p) == 2 for p in parts):
             raise UserError('Give the parts as a list of pairs, such as [("ball.png", "a red ball")].')
@@ -180,11 +238,11 @@ class Model:
             raise UserError(f"Got {len(parts):,} parts. Give from 1 to {MAX_PARTS}.")
         layers = np.stack(self._fit_together([masks.read(mask, background, len(self.classes)) for mask, _ in parts]))
         depths = np.arange(1, len(parts) + 1)[:, None, None]
-        regions = depths == np.max(depths * (layers > 0), axis=0)
-        scene = self._scene(np.max(layers * regions, axis=0), setting, seed, truncation)
+        areas = depths == np.max(depths * (layers > 0), axis=0)
+        scene = self._scene(np.max(layers * areas, axis=0), setting, seed, truncation)
         # The setting's words follow each part's, as the model has only seen captions of whole pictures.
         joined = [self._word_vectors(self.words_of(caption) + self.words_of(setting)) for _, caption in parts]
-        return np.array(self._sampler.blend(scene, regions, joined))
+        return np.array(self._sampler.blend(scene, areas, joined))
 
     def interpolate(
         self,
@@ -196,8 +254,20 @@ class Model:
         background: masks.Background | None = None,
         truncation: float = 1.0,
     ) -> UInt8[np.ndarray, "frames H W 3"]:
-        """Moves evenly between a pair of captions, a pair of seeds, or both. The ends are `generate`'s images."""
-        captions, seeds = ([value] * 2 if (items := _list(value)) is None else items for value in (caption, seed))
+        """Moves evenly between two captions, two seeds, or both.
+
+        Args:
+            mask: As for `generate`.
+            caption: One, or a pair.
+            seed: One, or a pair.
+            frames: How many, with both ends.
+            background: As for `generate`.
+            truncation: As for `generate`.
+
+        Returns:
+            The frames' RGB pixels. The ends are `generate`'s images.
+        """
+        captions, seeds = arguments.both_ends(caption), arguments.both_ends(seed)
         if len(captions) != 2 or len(seeds) != 2 or (captions[0], seeds[0]) == (captions[1], seeds[1]):
             raise UserError("Give two different captions, two different seeds, or both, to move between.")
         if not isinstance(frames, numbers.Integral) or not 2 <= frames <= MAX_FRAMES:
@@ -216,10 +286,22 @@ class Model:
         truncation: float = 1.0,
         graft: Float[np.ndarray, "_ _ C"] | None = None,
     ) -> Trace:
-        """Like `generate` for one image, but shows the work. `graft` replaces the first stage's features."""
+        """Makes one image, as `generate` does, and shows the work.
+
+        Args:
+            mask: As for `generate`.
+            caption: As for `generate`.
+            seed: As for `generate`.
+            background: As for `generate`.
+            truncation: As for `generate`.
+            graft: Takes the place of the first stage's features.
+
+        Returns:
+            Each stage's image, each word's attention map, and the first stage's features.
+        """
         scene = self._scene(self.read_mask(mask, background), caption, seed, truncation)
-        stages, attention, first_features = jax.device_get(self._sampler.trace(scene, graft))
-        return Trace(stages, list(zip(self.words_of(caption), attention, strict=False)), first_features)
+        work = jax.device_get(self._sampler.trace(scene, graft))
+        return Trace(work.stages, list(zip(self.words_of(caption), work.attention, strict=False)), work.first_features)
 
     def _scene(self, segmentation: np.ndarray, caption: Any, seed: Any, truncation: Any) -> Scene:
         words = self._word_vectors(self.words_of(caption))
@@ -228,60 +310,7 @@ class Model:
     def _fit_together(self, layers: Sequence[np.ndarray]) -> list[UInt8[np.ndarray, "H W"]]:
         """Masks of one picture, which line up only if they have the same proportions."""
         ratios = [layer.shape[1] / layer.shape[0] for layer in layers]
-        if max(ratios) > 1.02 * min(ratios):
+        if max(ratios) > _SAME_PROPORTIONS * min(ratios):
             sizes = " and ".join(dict.fromkeys(f"{layer.shape[1]}×{layer.shape[0]}" for layer in layers))
             raise UserError(f"Masks of {sizes} pixels do not line up. Draw them all on one canvas.")
         return [masks.fit(layer, self.size) for layer in layers]
-
-
-def _list(value: Any) -> list[Any] | None:
-    """The items of a batch, or None for a single value."""
-    is_batch = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) == 1
-    return list(value) if is_batch else None
-
-
-def _mask_list(mask: Any) -> list[Any] | None:
-    """Likewise for masks. Nested lists of numbers are one mask, and so is [H, W, up to 4 channels]."""
-    if isinstance(mask, list | tuple):
-        is_batch = all(isinstance(item, str | os.PathLike | Image.Image) or _is_table(item) for item in mask)
-    else:
-        dimensions = getattr(mask, "ndim", 0)
-        is_batch = dimensions == 4 or (dimensions == 3 and mask.shape[-1] > 4)
-    return list(mask) if is_batch else None
-
-
-def _is_table(item: Any) -> bool:
-    if isinstance(item, list | tuple):
-        return any(isinstance(row, list | tuple) or np.ndim(row) for row in item[:1])
-    return np.ndim(item) >= 2
-
-
-def _require_no_channels(shape: tuple[int, ...]) -> None:
-    if shape[0] in (3, 4):
-        raise UserError(
-            f"A mask of shape {list(shape)} may be one picture with its channels first, or {shape[0]} masks. "
-            "For one, pass mask.transpose(1, 2, 0). For a batch, pass list(mask)."
-        )
-
-
-def _read_region(region: masks.Mask, background: masks.Background | None, ids: np.ndarray) -> np.ndarray:
-    try:
-        return masks.read(region, background)
-    except Ambiguous as error:
-        white = masks.read(region, "black")
-        if white.shape == ids.shape and np.mean(white == (ids == 0)) > _SAME_PIXELS:  # It is the mask's negative.
-            return white
-        message = str(error).replace("--background", "--region-background").replace("background=", "region_background=")
-        raise UserError(message) from None
-
-
-def checked_seed(seed: Any) -> np.uint32:
-    if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**32:
-        raise UserError(f"seed={seed!r} must be a whole number from 0 to {2**32 - 1}.")
-    return np.uint32(int(seed))
-
-
-def checked_truncation(truncation: Any) -> np.float32:
-    if not isinstance(truncation, numbers.Real) or not 0 <= float(truncation) <= 1:
-        raise UserError(f"truncation={truncation!r} must be a number from 0 to 1.")
-    return np.float32(float(truncation))

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8, UInt32
 
 from ttig import ops
-from ttig.build import Networks
+from ttig.build import Painter
 from ttig.runtime import sharding
 from ttig.structs import Generated, Noise, Params, Text, Words
 
@@ -25,12 +25,20 @@ class Scene(NamedTuple):
     truncation: Float[Array, ""]
 
 
+class Work(NamedTuple):
+    """What the generator did for one scene."""
+
+    stages: list[UInt8[Array, "_ _ 3"]]  # Coarse to fine.
+    attention: list[Float[Array, "_ _"]]  # Each word's map, from the finest layer that attends to the words.
+    first_features: Float[Array, "_ _ C"]
+
+
 class Sampler:
-    def __init__(self, networks: Networks, text_encoder: Params, generator: Params) -> None:
+    def __init__(self, painter: Painter, text_encoder: Params, generator: Params) -> None:
         weights = jax.device_put((text_encoder, generator))
 
         def compiled(method: Callable[..., Any]) -> Callable[..., Any]:
-            program = sharding.jit(lambda weights, *args: method(_Bound(networks, *weights), *args))
+            program = sharding.jit(lambda weights, *args: method(_Bound(painter, *weights), *args))
             return lambda *args: program(weights, *args)
 
         self._sample, self.trace = compiled(_Bound.sample), compiled(_Bound.trace)
@@ -41,14 +49,15 @@ class Sampler:
         groups = []
         for start in range(0, len(scenes), _GROUP):
             group = scenes[start : start + _GROUP]
-            padded = [*group, *[group[0]] * (_GROUP - len(group))]
-            groups.append(self._sample(jax.tree.map(lambda *fields: np.stack(fields), *padded), len(group)))
+            padding = [group[0]] * (_GROUP - len(group))
+            stacked = jax.tree.map(lambda *fields: np.stack(fields), *group, *padding)
+            groups.append(self._sample(stacked, len(group)))
         *whole, last = jax.device_get(groups)
         return np.concatenate([*whole, last[: len(group)]])
 
 
 class _Bound(NamedTuple):
-    networks: Networks
+    painter: Painter
     text_encoder: Params
     generator: Params
 
@@ -56,28 +65,28 @@ class _Bound(NamedTuple):
         """The first `count` of some stacked scenes."""
 
         def paint(index: Array, pictures: Array) -> Array:
-            return pictures.at[index].set(self.trace(jax.tree.map(lambda x: x[index], scenes), None)[0][-1])
+            scene = jax.tree.map(lambda x: x[index], scenes)
+            return pictures.at[index].set(self.trace(scene, graft=None).stages[-1])
 
         return jax.lax.fori_loop(0, count, paint, jnp.zeros((*scenes.segmentation.shape, 3), jnp.uint8))
 
-    def trace(self, scene: Scene, graft: Float[Array, "_ _ C"] | None) -> tuple[list[Array], list[Array], Array]:
-        """Each stage's image, each word's attention map, and the first stage's features."""
+    def trace(self, scene: Scene, graft: Float[Array, "_ _ C"] | None) -> Work:
         inputs = scene.segmentation[None], self._read([scene.words]), self._noise(scene)
-        generated, recorded = self.networks.generator.apply(
+        generated, recorded = self.painter.generator.apply(
             self.generator, *inputs, None if graft is None else graft[None], mutable="intermediates"
         )
         seen, stages = recorded["intermediates"], [ops.to_pixels(images[0]) for images in generated.images]
         (first_features,) = seen.pop("first_features")
         attentions = jax.tree.leaves(seen)  # One for each layer that attends to the words, if any does.
         attention = list(max(attentions, key=jnp.size)[0].transpose(2, 0, 1)) if attentions else []
-        return stages, attention, first_features[0].astype(jnp.float32)
+        return Work(stages, attention, first_features[0].astype(jnp.float32))
 
-    def blend(self, scene: Scene, regions: Bool[Array, "K H W"], words: Sequence[Words]) -> Pixels:
-        """The scene, except that each region follows its own words."""
+    def blend(self, scene: Scene, areas: Bool[Array, "K H W"], words: Sequence[Words]) -> Pixels:
+        """The scene, except that each area follows its own words."""
         text = self._read([scene.words, *words])
         shared = scene.segmentation[None], self._noise(scene)
-        segmentation, noise = jax.tree.map(lambda x: x.repeat(1 + len(regions), axis=0), shared)
-        return _last(self.networks.generator.bind(self.generator)(segmentation, text, noise, regions=regions))
+        segmentation, noise = jax.tree.map(lambda x: x.repeat(1 + len(areas), axis=0), shared)
+        return _last(self.painter.generator.bind(self.generator)(segmentation, text, noise, areas=areas))
 
     def between(self, start: Scene, end: Scene, share: Float[Array, ""]) -> Pixels:
         """A `share` of the way from one caption and seed to another."""
@@ -95,14 +104,14 @@ class _Bound(NamedTuple):
         )
         deviation = jnp.where(start.seed == end.seed, 1, jnp.hypot(1 - share, share))  # Of a mix of two draws.
         noise = jax.tree.map(lambda a, b: mix(a, b) / deviation, self._noise(start), self._noise(end))
-        return _last(self.networks.generator.bind(self.generator)(start.segmentation[None], text, noise))
+        return _last(self.painter.generator.bind(self.generator)(start.segmentation[None], text, noise))
 
     def _read(self, captions: Sequence[Words]) -> Text:
         stacked = jax.tree.map(lambda *fields: jnp.stack(fields), *captions)
-        return self.networks.text_encoder.bind({"params": self.text_encoder}).read(stacked)
+        return self.painter.text_encoder.bind({"params": self.text_encoder}).read(stacked)
 
     def _noise(self, scene: Scene) -> Noise:
-        drawn = self.networks.generator.draw_noise(jax.random.key(scene.seed), 1)
+        drawn = self.painter.generator.draw_noise(jax.random.key(scene.seed), 1)
         return jax.tree.map(lambda x: scene.truncation * x, drawn)
 
 

@@ -13,13 +13,13 @@ from ttig.storage.exported import Exported
 from ttig.structs import Words
 
 if TYPE_CHECKING:
-    from ttig.storage.language import Language
+    from ttig.storage.importers.pretrained import Language
 
 _REMEMBERED_WORDS = 10_000
 
 
 class WordVectors:
-    """The model holds those of its training words. Only a new word makes it fetch MiniLM."""
+    """The model holds those of its training words. Only a new word makes it fetch its tower."""
 
     def __init__(self, model: Exported) -> None:
         self._model, self._table = model, np.asarray(model.text_encoder["embedding"]["embedding"])
@@ -35,13 +35,12 @@ class WordVectors:
         return Words._make((vectors, np.arange(length) < len(words)))
 
     def _guess_afresh(self, word: str) -> Float[np.ndarray, " E"]:
-        return Lexicon(**self._model.text_encoder["lexicon"]).guess(self._language.meanings([word], at_once=1))[0]
+        return Lexicon(**self._model.text_encoder["lexicon"]).guess(self._language.meanings([word]))[0]
 
     @functools.cached_property
     def _language(self) -> "Language":
-        from ttig.storage import language
-        from ttig.storage.importers import pretrained  # Here, as most captions do without their slow imports.
+        from ttig.storage.importers import pretrained  # Here, as most captions do without its slow imports.
 
-        staged = os.environ.get(pretrained.STAGED)
-        source = os.path.join(staged, language.NETWORK) if staged else self._model.config.pretrained[language.NETWORK]
-        return language.Language(source, self._model.towers)
+        network, copies = self._model.config.text.encoder, os.environ.get(pretrained.COPIES_VARIABLE)
+        source = os.path.join(copies, network) if copies else self._model.config.pretrained[network]
+        return pretrained.language(source, network, self._model.towers)

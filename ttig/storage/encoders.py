@@ -29,27 +29,27 @@ class Encoders:
 
     @classmethod
     def load(cls, folder: epath.Path) -> "Encoders":
-        manifest = folders.read_manifest(folder, folders.Kind.ENCODERS)
+        metadata = folders.read_metadata(folder, folders.Kind.ENCODERS)
         if not (folder / WEIGHTS).exists():
             raise UserError(f"{folder} has no {WEIGHTS} yet. Let `ttig pretrain` reach its first checkpoint.")
         stored = folders.read_weights(folder / WEIGHTS)
         return cls(
-            config=history.config_at(manifest, int(stored["step"])),
+            config=history.config_at(metadata, int(stored["step"])),
             tagger=folders.read_tagger(folder),
             vocabulary=folders.read_vocabulary(folder),
             text_encoder=stored["text_encoder"],
             image_encoder=stored.get("image_encoder", {}),
             step=int(stored["step"]),
             retrieval=float(stored["retrieval"]),
-            ancestors=manifest["ancestors"],
-            towers=manifest.get("towers", {}),
+            ancestors=metadata["ancestors"],
+            towers=metadata.get("towers", {}),
         )
 
     def save(self, folder: epath.Path) -> None:
         """Writes a folder of their own."""
         folder.mkdir()
         about = {"config": self.config.to_dict(), "ancestors": self.ancestors, "towers": self.towers}
-        folders.write_manifest(folder, folders.Kind.ENCODERS, **about)
+        folders.write_metadata(folder, folders.Kind.ENCODERS, **about)
         folders.write_text_tools(folder, self.tagger, self.vocabulary)
         write_weights(folder, self.text_encoder, self.image_encoder, self.step, self.retrieval)
 
@@ -65,7 +65,7 @@ def write_weights(folder: epath.Path, text_encoder: Params, image_encoder: Param
 
 def towers_of(folder: epath.Path) -> dict[str, str]:
     """The hashes of the frozen networks with which pre-training in this folder began, if it has."""
-    return folders.read_manifest(folder, folders.Kind.ENCODERS).get("towers", {}) if folders.is_ours(folder) else {}
+    return folders.read_metadata(folder, folders.Kind.ENCODERS).get("towers", {}) if folders.is_ours(folder) else {}
 
 
 def best_retrieval(folder: epath.Path) -> float | None:

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import zlib
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -17,9 +18,9 @@ from ttig.text.tagging import Tagger
 from ttig.text.vocabulary import Vocabulary
 
 _TEXT_ENCODER, _GENERATOR = "text_encoder.safetensors", "generator.safetensors"
-FILES = (folders.TAGGER, folders.VOCABULARY, _TEXT_ENCODER, _GENERATOR)  # Beside the manifest.
+FILES = (folders.TAGGER, folders.VOCABULARY, _TEXT_ENCODER, _GENERATOR)  # Beside the metadata.
 CARD = "README.md"
-ALL_FILES = (*FILES, CARD, folders.MANIFEST)  # The manifest comes last, as it marks a model as complete.
+ALL_FILES = (*FILES, CARD, folders.METADATA)  # The metadata comes last, as it marks a model as complete.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,22 +36,28 @@ class Exported:
 
     @classmethod
     def load(cls, folder: epath.Path) -> "Exported":
-        manifest = folders.read_manifest(folder, folders.Kind.MODEL)
-        with folders.reading(folder / folders.MANIFEST):
-            about = {key: manifest[key] for key in ("step", "classes", "config")}
-            if "towers" in manifest:  # From format 4 on.
-                about["towers"] = manifest["towers"]
-            if manifest["format_version"] >= 3:
-                _require_unchanged(folder, about, manifest["checksums"])
+        metadata = folders.read_metadata(folder, folders.Kind.MODEL)
+        with folders.reading(folder / folders.METADATA):
+            about = {key: metadata[key] for key in ("step", "classes", "config")}
+            if "towers" in metadata:  # From format 4 on.
+                about["towers"] = metadata["towers"]
+            contents = {name: folders.read_bytes(folder / name) for name in FILES}
+            if metadata["format_version"] >= 3:
+                _require_unchanged(folder, _checksums(about, contents), metadata["checksums"])
             config = configs.from_dict(about["config"])
+
+        def parsed[Result](name: str, parse: Callable[[bytes], Result]) -> Result:
+            with folders.reading(folder / name):
+                return parse(contents[name])
+
         return cls(
             config=config,
             step=about["step"],
             classes=about["classes"],
-            tagger=folders.read_tagger(folder),
-            vocabulary=folders.read_vocabulary(folder),
-            text_encoder=folders.read_weights(folder / _TEXT_ENCODER),
-            generator=jax.tree.map(np.float32, folders.read_weights(folder / _GENERATOR)),  # It may be stored halved.
+            tagger=parsed(folders.TAGGER, folders.parse_tagger),
+            vocabulary=parsed(folders.VOCABULARY, folders.parse_vocabulary),
+            text_encoder=parsed(_TEXT_ENCODER, folders.parse_weights),
+            generator=jax.tree.map(np.float32, parsed(_GENERATOR, folders.parse_weights)),  # It may be halved.
             towers=about.get("towers", {}),
         )
 
@@ -63,7 +70,8 @@ class Exported:
             if card:
                 files.write(draft / CARD, card.encode())
             about = {"step": self.step, "classes": self.classes, "config": self.settings, "towers": self.towers}
-            folders.write_manifest(draft, folders.Kind.MODEL, **about, checksums=_checksums(draft, about))
+            checksums = _checksums(about, {name: (draft / name).read_bytes() for name in FILES})
+            folders.write_metadata(draft, folders.Kind.MODEL, **about, checksums=checksums)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -71,17 +79,14 @@ class Exported:
         return {key: value for key, value in self.config.to_dict().items() if key != "pretrained"}
 
 
-def _checksums(folder: epath.Path, about: dict[str, Any]) -> dict[str, int]:
-    """CRC-32s of the files, and of what the manifest says about them."""
-    sums = {folders.MANIFEST: zlib.crc32(json.dumps(about, sort_keys=True).encode())}
-    for name in FILES:
-        with folders.reading(folder / name):
-            sums[name] = zlib.crc32((folder / name).read_bytes())
-    return sums
+def _checksums(about: dict[str, Any], contents: Mapping[str, bytes]) -> dict[str, int]:
+    """CRC-32s of what the metadata says about the files, and of each file."""
+    described = {folders.METADATA: json.dumps(about, sort_keys=True).encode(), **contents}
+    return {name: zlib.crc32(content) for name, content in described.items()}
 
 
-def _require_unchanged(folder: epath.Path, about: dict[str, Any], written: dict[str, int]) -> None:
-    for name, checksum in _checksums(folder, about).items():
+def _require_unchanged(folder: epath.Path, found: dict[str, int], written: dict[str, int]) -> None:
+    for name, checksum in found.items():
         if checksum != written[name]:
             raise UserError(
                 f"{folder / name} is damaged, edited or from another model: its checksum has changed since the "

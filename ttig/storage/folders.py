@@ -23,7 +23,7 @@ from ttig.text.vocabulary import Vocabulary
 # Earlier versions lack some settings, whose defaults are what they were trained with, and hashes of the
 # frozen networks. Versions 1 and 2 also lack a model's checksums.
 FORMAT_VERSION = 4
-MANIFEST = "ttig.json"
+METADATA = "ttig.json"
 TAGGER = "tagger.json"
 VOCABULARY = "vocabulary.json"
 
@@ -38,33 +38,33 @@ class Kind(enum.StrEnum):
     JUDGE = "import-attngan"
 
 
-def write_manifest(folder: epath.Path, kind: Kind, **content: Any) -> None:
-    write_json(folder / MANIFEST, {"written_by": kind, "format_version": FORMAT_VERSION, **content}, indent=2)
+def write_metadata(folder: epath.Path, kind: Kind, **content: Any) -> None:
+    write_json(folder / METADATA, {"written_by": kind, "format_version": FORMAT_VERSION, **content}, indent=2)
 
 
-def read_manifest(folder: epath.Path, kind: Kind) -> dict[str, Any]:
+def read_metadata(folder: epath.Path, kind: Kind) -> dict[str, Any]:
     if not folder.exists():
         raise UserError(f"{folder} does not exist. It should be a folder written by `ttig {kind}`.")
     if not is_ours(folder):
-        raise UserError(f"{folder} has no {MANIFEST}, so it is not a folder written by `ttig {kind}`.")
-    manifest = read_json(folder / MANIFEST)
-    with reading(folder / MANIFEST):
-        writer, version = manifest["written_by"], int(manifest["format_version"])
+        raise UserError(f"{folder} has no {METADATA}, so it is not a folder written by `ttig {kind}`.")
+    metadata = read_json(folder / METADATA)
+    with reading(folder / METADATA):
+        writer, version = metadata["written_by"], int(metadata["format_version"])
     if writer != kind:
         raise UserError(f"{folder} was written by `ttig {writer}`. Name a folder written by `ttig {kind}`.")
     if version > FORMAT_VERSION:
         raise UserError(
             f"{folder} has format version {version}, and this ttig reads up to {FORMAT_VERSION}. Upgrade ttig."
         )
-    return manifest
+    return metadata
 
 
 def kind_of(folder: epath.Path) -> str | None:
-    return read_json(folder / MANIFEST)["written_by"] if is_ours(folder) else None
+    return read_json(folder / METADATA)["written_by"] if is_ours(folder) else None
 
 
 def is_ours(folder: epath.Path) -> bool:
-    return folder.is_dir() and (folder / MANIFEST).exists()
+    return folder.is_dir() and (folder / METADATA).exists()
 
 
 def require_unused(folder: epath.Path) -> None:
@@ -76,10 +76,10 @@ def require_unused(folder: epath.Path) -> None:
 def creating(folder: epath.Path) -> Iterator[epath.Path]:
     """Yields a draft that becomes `folder` only once complete, so an interrupted write never looks finished."""
     require_unused(folder)
-    if files.is_remote(folder):  # A bucket cannot rename a folder. There, the manifest marks completion.
+    if files.is_remote(folder):  # A bucket cannot rename a folder. There, the metadata marks completion.
         with tempfile.TemporaryDirectory() as local:
             yield epath.Path(local)
-            buckets.copy_tree(epath.Path(local), folder, last=MANIFEST)
+            buckets.copy_tree(epath.Path(local), folder, last=METADATA)
         return
     folder = folder.resolve()
     with files.alone_in(folder):
@@ -89,7 +89,7 @@ def creating(folder: epath.Path) -> Iterator[epath.Path]:
             yield draft
             if folder.exists():
                 # Moving the files keeps a folder that is a mount point or a shell's current one.
-                for file in sorted(draft.iterdir(), key=lambda file: file.name == MANIFEST):
+                for file in sorted(draft.iterdir(), key=lambda file: file.name == METADATA):
                     file.rename(folder / file.name)
             else:
                 draft.rename(folder)
@@ -99,7 +99,8 @@ def creating(folder: epath.Path) -> Iterator[epath.Path]:
 
 def write_json(path: epath.Path, content: Any, indent: int | None = None) -> None:
     """Without `indent` it has no line end, which Git could convert and so change the file's checksum."""
-    files.write(path, json.dumps(content, indent=indent).encode() + b"\n" * bool(indent))
+    line_end = "\n" if indent else ""
+    files.write(path, (json.dumps(content, indent=indent) + line_end).encode())
 
 
 def read_json(path: epath.Path) -> Any:
@@ -114,7 +115,16 @@ def write_weights(path: epath.Path, params: Params) -> None:
 
 def read_weights(path: epath.Path) -> Params:
     with reading(path):
-        return traverse_util.unflatten_dict(safetensors.numpy.load(path.read_bytes()), sep="/")
+        return parse_weights(path.read_bytes())
+
+
+def parse_weights(content: bytes) -> Params:
+    return traverse_util.unflatten_dict(safetensors.numpy.load(content), sep="/")
+
+
+def read_bytes(path: epath.Path) -> bytes:
+    with reading(path):
+        return path.read_bytes()
 
 
 def digest(*arrays: Params) -> str:
@@ -136,12 +146,20 @@ def write_vocabulary(folder: epath.Path, words: list[str]) -> None:
 
 def read_tagger(folder: epath.Path) -> Tagger:
     with reading(folder / TAGGER):
-        return Tagger.from_json(read_json(folder / TAGGER))
+        return parse_tagger((folder / TAGGER).read_bytes())
+
+
+def parse_tagger(content: bytes) -> Tagger:
+    return Tagger.from_json(json.loads(content))
 
 
 def read_vocabulary(folder: epath.Path) -> Vocabulary:
     with reading(folder / VOCABULARY):
-        return Vocabulary(read_json(folder / VOCABULARY))
+        return parse_vocabulary((folder / VOCABULARY).read_bytes())
+
+
+def parse_vocabulary(content: bytes) -> Vocabulary:
+    return Vocabulary(json.loads(content))
 
 
 @contextlib.contextmanager

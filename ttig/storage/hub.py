@@ -34,8 +34,8 @@ def model_folder(name: str | os.PathLike[str]) -> epath.Path:
             reason = str(error).strip().splitlines()[0]
             raise UserError(f"{name} is not a folder, and cannot be fetched from Hugging Face: {reason}") from error
 
-    snapshot = fetch(folders.MANIFEST, found["revision"]).parent  # The cache names it after its commit.
-    folders.read_manifest(snapshot, folders.Kind.MODEL)  # Before the large files.
+    snapshot = fetch(folders.METADATA, found["revision"]).parent  # The cache names it after its commit.
+    folders.read_metadata(snapshot, folders.Kind.MODEL)  # Before the large files.
     for file in exported.FILES:
         fetch(file, snapshot.name)
     return snapshot

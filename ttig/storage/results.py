@@ -52,13 +52,19 @@ def protocol_key(line: Line) -> str:
     return key(line["protocol"] | {"pos_filter": line["pos_filter"]})
 
 
-def keep_if_best(workdir: epath.Path, line: Line, candidate: Best) -> bool:
+def merit(line: Line) -> float:
+    """Higher is better."""
+    scores = line["scores"]
+    return -scores["kid"] if scores["kid"] is not None else scores["r_precision"] or 0.0
+
+
+def keep_if_best(workdir: epath.Path, line: Line, generator: Params) -> bool:
     """Compares with the best of the lines that were scored as this one was."""
     file = _best_file(workdir, line)
-    if file.exists() and _read_best(file).merit > candidate.merit:
+    if file.exists() and _read_best(file).merit > merit(line):
         return False
     file.parent.mkdir(exist_ok=True)
-    folders.write_weights(file, candidate._asdict())
+    folders.write_weights(file, Best(line["step"], merit(line), generator)._asdict())
     return True
 
 
@@ -69,7 +75,10 @@ def kept(workdir: epath.Path) -> Iterator[Best]:
 
 
 def best_steps(workdir: epath.Path) -> set[int]:
-    return {_read_best(file).step for file in (workdir / "best").glob("*.safetensors")}
+    """One for each protocol. A damaged file must not stop training, and best/ has their generators in any case."""
+    with contextlib.suppress(UserError, KeyError, TypeError):
+        return set({protocol_key(line): line["step"] for line in sorted(read(workdir), key=merit)}.values())
+    return set()
 
 
 def _read_best(file: epath.Path) -> Best:

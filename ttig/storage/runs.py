@@ -19,6 +19,27 @@ class Snapshot(NamedTuple):
     generator: Params  # The EMA weights and their BatchNorm statistics.
 
 
+class Recipe(NamedTuple):
+    """All that a model is, apart from its generator's weights."""
+
+    config: configs.Config
+    classes: list[str]  # Empty if it takes binary masks.
+    encoders: Encoders
+
+    def model(self, snapshot: Snapshot) -> Exported:
+        encoders = self.encoders
+        return Exported(
+            config=self.config,
+            step=snapshot.step,
+            classes=self.classes,
+            tagger=encoders.tagger,
+            vocabulary=encoders.vocabulary,
+            text_encoder=encoders.text_encoder,
+            generator=snapshot.generator,
+            towers={name: digest for name, digest in encoders.towers.items() if name == encoders.config.text.encoder},
+        )
+
+
 def load_encoders(folder: epath.Path, config: configs.Config) -> Encoders:
     """Opens encoders whose shapes and settings are the config's."""
     encoders = Encoders.load(folder)
@@ -34,12 +55,13 @@ def require_settings(folder: epath.Path, theirs: configs.Config, config: configs
 
 
 def model_at(workdir: epath.Path, step: int | Literal["best"] | None = None) -> Exported:
-    return model_of(workdir, generator_at(workdir, step))
+    snapshot = generator_at(workdir, step)
+    return recipe_at(workdir, snapshot.step).model(snapshot)
 
 
 def generator_at(workdir: epath.Path, step: int | Literal["best"] | None) -> Snapshot:
     """By default the latest. "best" is the best under the protocol that was used last."""
-    folders.read_manifest(workdir, folders.Kind.RUN)
+    folders.read_metadata(workdir, folders.Kind.RUN)
     if step is not None and step not in checkpoints.steps(workdir):
         for kept in results.kept(workdir):
             if step in ("best", kept.step):
@@ -50,20 +72,7 @@ def generator_at(workdir: epath.Path, step: int | Literal["best"] | None) -> Sna
     return Snapshot(step, ema)
 
 
-def model_of(workdir: epath.Path, snapshot: Snapshot) -> Exported:
-    manifest = folders.read_manifest(workdir, folders.Kind.RUN)
-    encoders = Encoders.load(workdir / ENCODERS_FOLDER)
-    return model_from(history.config_at(manifest, snapshot.step), manifest["classes"], encoders, snapshot)
-
-
-def model_from(config: configs.Config, classes: list[str], encoders: Encoders, snapshot: Snapshot) -> Exported:
-    return Exported(
-        config=config,
-        step=snapshot.step,
-        classes=classes,
-        tagger=encoders.tagger,
-        vocabulary=encoders.vocabulary,
-        text_encoder=encoders.text_encoder,
-        generator=snapshot.generator,
-        towers={name: digest for name, digest in encoders.towers.items() if name == encoders.config.text.encoder},
-    )
+def recipe_at(workdir: epath.Path, step: int) -> Recipe:
+    """With the settings that trained this step."""
+    metadata = folders.read_metadata(workdir, folders.Kind.RUN)
+    return Recipe(history.config_at(metadata, step), metadata["classes"], Encoders.load(workdir / ENCODERS_FOLDER))

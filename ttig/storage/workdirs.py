@@ -27,12 +27,12 @@ class Workdir:
     folder: epath.Path
     kind: folders.Kind
     trainer: str  # Who holds it.
-    manifest: history.Manifest
+    metadata: history.Metadata
     is_finished: bool
 
     def check(self) -> None:
         """Stops a trainer that another has replaced. A bucket has no locks, so there the newer one wins."""
-        holder = hosts.on_lead(lambda: folders.read_manifest(self.folder, self.kind)["trainer"])
+        holder = hosts.on_lead(lambda: folders.read_metadata(self.folder, self.kind)["trainer"])
         if holder != self.trainer:
             raise UserError(f"Another trainer, {holder}, has taken over {self.folder}. This one stops without saving.")
 
@@ -49,7 +49,7 @@ def claim(
 ) -> Iterator[Workdir]:
     """Creates the workdir with the files that `furnish` writes, or checks that it can be resumed.
 
-    `fingerprints` identify the folders that the run reads, by flag. `details` go into the manifest.
+    `fingerprints` identify the folders that the run reads, by flag. `details` go into the metadata.
     A workdir that has reached the config's last step is left as it is.
     """
     trainer = hosts.on_lead(lambda: f"process {os.getpid()} on {socket.gethostname()} ({uuid.uuid4().hex[:8]})")
@@ -59,10 +59,10 @@ def claim(
         if not folders.is_ours(folder):
             with folders.creating(folder) as draft:
                 furnish(draft)
-                folders.write_manifest(draft, kind, **current, fingerprints=fingerprints, **details)
+                folders.write_metadata(draft, kind, **current, fingerprints=fingerprints, **details)
         if not files.is_remote(folder):
-            held.enter_context(_lock(folder, folders.read_manifest(folder, kind)["trainer"]))
-        before, reached = folders.read_manifest(folder, kind), max(checkpoints.steps(folder), default=0)
+            held.enter_context(_lock(folder, folders.read_metadata(folder, kind)["trainer"]))
+        before, reached = folders.read_metadata(folder, kind), max(checkpoints.steps(folder), default=0)
         _require_resumable(folder, kind, before, config, fingerprints)
         changes = configs.differences(history.config_at(before, reached), config, list(config)) if reached else []
         if reached >= config[kind].steps:
@@ -71,17 +71,17 @@ def claim(
             return Workdir(folder, kind, trainer, before, is_finished=True)
         for change in changes:
             print(f"{kind}: {change}.")
-        manifest = details | current | {"fingerprints": fingerprints}
-        manifest["earlier"] = history.earlier(before, reached, config)
-        folders.write_manifest(folder, kind, **manifest)
-        return Workdir(folder, kind, trainer, manifest, is_finished=False)
+        metadata = details | current | {"fingerprints": fingerprints}
+        metadata["earlier"] = history.earlier(before, reached, config)
+        folders.write_metadata(folder, kind, **metadata)
+        return Workdir(folder, kind, trainer, metadata, is_finished=False)
 
     with contextlib.ExitStack() as held:
         workdir = hosts.on_lead(take)
         try:
             yield workdir
         except Diverged:  # A watcher needs to know.
-            hosts.on_lead(lambda: folders.write_manifest(folder, kind, **workdir.manifest, diverged=True))
+            hosts.on_lead(lambda: folders.write_metadata(folder, kind, **workdir.metadata, diverged=True))
             raise
 
 

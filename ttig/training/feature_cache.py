@@ -11,7 +11,6 @@ import numpy as np
 import scipy.sparse
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, Int
-from tqdm.auto import tqdm
 
 from ttig import ops
 from ttig.data import order
@@ -90,16 +89,15 @@ class FeatureCache:
         batches = self._pipeline.batches(split, stop=steps, augment=False)
         looks = [
             jax.device_get(self._look({}, self._backbone, sharding.put_batch(self._mesh, batch)))
-            for batch in tqdm(
-                batches, total=steps, unit="batch", leave=False, disable=None if hosts.is_lead() else True
-            )
+            for batch in hosts.with_progress(batches, steps)
         ]
         image_ids, pooled, moments = zip(*looks, strict=True)
         # The last batch runs on into the next epoch, by a number of photos that depends on the number of devices.
         each_once = np.argsort(np.concatenate(image_ids)[:count])
         features = np.concatenate(pooled)[each_once]
 
-        statistics = {"pooled_statistics": _statistics(np.stack([features, features**2])[:, :, 0].mean(axis=1))}
+        on_objects = features[:, 0]
+        statistics = {"pooled_statistics": _statistics(np.stack([on_objects, on_objects**2]).mean(axis=1))}
         for number, of_one_map in enumerate(zip(*moments, strict=True), start=1):
             statistics[f"map_statistics{number}"] = _statistics(np.concatenate(of_one_map)[each_once].mean(axis=0))
         return Split(features, *self._pipeline.all_word_ids(split), statistics)

@@ -70,8 +70,8 @@ def lineage(parent: epath.Path | None, workdir: epath.Path, config: configs.Conf
     """What the run in `workdir` is to record, given --init-from. It cannot resume if it has recorded another name."""
     recorded = None
     if has_started(workdir):
-        manifest = _manifest(workdir)
-        recorded = Lineage(manifest["fingerprints"]["init-from"], manifest.get("parent_weights"))
+        metadata = _metadata(workdir)
+        recorded = Lineage(metadata["fingerprints"]["init-from"], metadata.get("parent_weights"))
         if not parent or parent.name == recorded.name or (recorded.name and not parent.exists()):
             return recorded
     if not parent:
@@ -98,7 +98,7 @@ def _check_parent(parent: epath.Path, workdir: epath.Path, config: configs.Confi
 
 
 def require_same_networks(parent: epath.Path, config: configs.Config) -> None:
-    old = configs.from_dict(_manifest(parent)["config"])
+    old = configs.from_dict(_metadata(parent)["config"])
     old.generator.class_labels |= config.generator.class_labels  # A binary model may go on to learn classes.
     if changed := configs.differences(old, config, configs.GAN_SECTIONS):
         raise UserError(f"{parent} has other networks: {'; '.join(changed)}. Use the same config and overrides.")
@@ -107,7 +107,7 @@ def require_same_networks(parent: epath.Path, config: configs.Config) -> None:
 def start_gan(parent: epath.Path, classes: Sequence[str], state: GanState) -> GanState:
     """Starts from a run's latest checkpoint, or from a model, which has no discriminators. Classes match by name."""
     generator, discriminators = _weights(parent)
-    old_classes = _manifest(parent)["classes"]
+    old_classes = _metadata(parent)["classes"]
 
     def inherit(path: jax.tree_util.KeyPath, old: np.ndarray, fresh: Params) -> np.ndarray:
         if not classes or not jax.tree_util.keystr(path, simple=True, separator="/").endswith("mask_encoder/kernel"):
@@ -137,6 +137,6 @@ def _weights(parent: epath.Path) -> tuple[Params, Params | None]:
     return generator, discriminators
 
 
-def _manifest(parent: epath.Path) -> dict[str, Any]:
+def _metadata(parent: epath.Path) -> dict[str, Any]:
     is_model = folders.kind_of(parent) == folders.Kind.MODEL
-    return folders.read_manifest(parent, folders.Kind.MODEL if is_model else folders.Kind.RUN)
+    return folders.read_metadata(parent, folders.Kind.MODEL if is_model else folders.Kind.RUN)

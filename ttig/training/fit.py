@@ -22,7 +22,7 @@ from ttig.sampling.model import Model
 from ttig.storage import exported, folders, runs
 from ttig.storage.importers import pretrained
 from ttig.storage.ledger import Ledger
-from ttig.training import finetune
+from ttig.training import finetune, loop
 from ttig.training.pretrain import pretrain
 from ttig.training.train import train
 
@@ -47,8 +47,13 @@ class Photos:
 
 
 def fit(
-    config: Config, photos: Photos, workdir: epath.Path, init_from: epath.Path | None = None, overwrite: bool = False
-) -> None:
+    config: Config,
+    photos: Photos,
+    workdir: epath.Path,
+    init_from: epath.Path | None,
+    overwrite: bool,
+    watching: loop.Watching,
+) -> Model:
     """Leaves data, encoders, run, model and samples.png in `workdir`. `init_from` names a run or a model."""
     encoders, run = workdir / "encoders", workdir / "run"
     ledger, announce = Ledger(workdir, _OUTPUTS, overwrite), _announcer()
@@ -60,9 +65,9 @@ def fit(
     announce("pre-training the encoders")
     if config.pretrain.checkpoint_every < config.pretrain.steps:
         print("fit: the val photos choose which of pre-training's checkpoints is kept, so their scores may flatter.")
-    pretrain(config, data, encoders, init_from)
+    pretrain(config, data, encoders, init_from, loop.Watching())
     announce("training")
-    train(config, data, encoders, run, init_from)
+    train(config, data, encoders, run, init_from, watching)
     announce("scoring the last step on the val photos")
     if Prepared.open(data).count("val", "captions") >= SCORE_GROUPS:
         Evaluation(run, data, show=tables.print_result).score_if_new()
@@ -70,11 +75,13 @@ def fit(
         print(f"fit: there are no scores, as they need {SCORE_GROUPS} val captions or more.")
 
     announce("exporting the last step")
-    model = runs.model_at(run)
+    trained = runs.model_at(run)
+    model = Model(trained)
     with ledger.replacing() as draft:
-        model.save(draft / _MODEL, card.write_up(model, run))
-        images.write(draft / _SHEET, figures.seeds_sheet(Prepared.open(data), Model(model)))
+        trained.save(draft / _MODEL, card.write_up(trained, run))
+        images.write(draft / _SHEET, figures.seeds_sheet(Prepared.open(data), model))
     print(f"The model is in {workdir / _MODEL}. Open {workdir / _SHEET}.")
+    return model
 
 
 def _check_before_starting(config: Config, photos: Photos, workdir: epath.Path, init_from: epath.Path | None) -> None:
@@ -99,7 +106,7 @@ def _prepared(photos: Photos, out: epath.Path) -> epath.Path:
     if not folders.is_ours(out):
         print(prepare.summary(photos.prepare(out)), flush=True)
         return out
-    print(f"fit: checking that the photos have not changed. To skip that, give --source {out}.", flush=True)
+    print(f"fit: checking that the photos have not changed. To skip that, give {out} as the source.", flush=True)
     with tempfile.TemporaryDirectory() as temporary:
         photos.prepare(epath.Path(temporary) / "data")
         now, before = (Prepared.open(each).fingerprint for each in (epath.Path(temporary) / "data", out))

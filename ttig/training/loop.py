@@ -21,6 +21,7 @@ from ttig.storage.folders import Kind
 from ttig.storage.workdirs import Workdir
 from ttig.structs import Batch, Scalar
 from ttig.training import profiling, stopping
+from ttig.training.logbook import Logbook
 from ttig.training.progress import Progress
 from ttig.training.state import GanState, PretrainState
 
@@ -34,11 +35,18 @@ class Schedule:
     keep_every: int = 0
     keep_series: int = 0
     series_gb: float = math.inf
-    profile: bool = False
 
     def saves(self, step: int) -> bool:
         is_milestone = self.keep_every and step % self.keep_every == 0
         return bool(is_milestone or step % self.checkpoint_every == 0 or step == self.steps)
+
+
+@dataclasses.dataclass(frozen=True)
+class Watching:
+    """How the caller follows a run."""
+
+    on_log: Callable[[int, dict[str, float]], object] | None = None  # Gets each row of losses.csv.
+    profile: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,12 +63,11 @@ class Job[State: (GanState, PretrainState)]:
     log: Callable[[int, Mapping[str, float]], None]  # Gets each term's mean since the last call.
     review: Callable[[int, State], None]  # Previews or scores a scheduled checkpoint, before it is saved.
     complete: Callable[[State], State] = lambda state: state  # Adds what any checkpoint must hold.
+    rehearse: Callable[[State], State] = lambda state: state  # Compiles what `complete` runs, with less work.
 
 
-def run(job: Job[Any], schedule: Schedule, mesh: Mesh, workdir: Workdir) -> None:
+def run(job: Job[Any], schedule: Schedule, mesh: Mesh, workdir: Workdir, watching: Watching) -> None:
     """Trains up to `schedule.steps`, from the workdir's latest checkpoint if it has one."""
-    if workdir.is_finished:
-        return
     layout = sharding.state_layout(jax.eval_shape(job.initial_state), mesh, job.shard_state)
     with contextlib.ExitStack() as stack:
         told_to_stop = stack.enter_context(stopping.catching_sigterm())
@@ -70,13 +77,15 @@ def run(job: Job[Any], schedule: Schedule, mesh: Mesh, workdir: Workdir) -> None
             hosts.say(f"{job.name}: found the checkpoint of step {start:,}.")
         hosts.say(f"{job.name}: compiling the step.")
         state = _resume_or_start(job, store, start, mesh, layout)
-        _require_finite_weights(job.complete(state), start)  # Compiles both now: a preemption leaves no time to.
+        _require_finite_weights(job.rehearse(state), start)  # Compiles both now: a preemption leaves no time to.
         batches: Iterator[Batch] = (sharding.put_batch(mesh, batch) for batch in job.batches(start))
         first = next(batches)
         compiled = sharding.jit_step(mesh, job.step, layout).lower(state, job.frozen, first).compile()
         batches = itertools.chain([first], batches)
         memory.keep_freed_blocks()
-        profile = stack.enter_context(profiling.tracing(workdir.folder, start, schedule.steps, schedule.profile))
+
+        logbook = stack.enter_context(Logbook(workdir.folder, start))
+        profile = stack.enter_context(profiling.tracing(workdir.folder, start, schedule.steps, watching.profile))
         progress = stack.enter_context(Progress(job.name, start, schedule.steps))
         interrupted = stack.enter_context(stopping.catching_ctrl_c())  # Until now, there was nothing to save.
         pending: list[Mapping[str, Scalar]] = []
@@ -90,19 +99,24 @@ def run(job: Job[Any], schedule: Schedule, mesh: Mesh, workdir: Workdir) -> None
             pending.append(terms)
             progress.advance(len(batch.image), waited)
 
-            stops = told_to_stop(step)
-            scheduled = schedule.saves(step)
-            if stops or scheduled or step % schedule.log_every == 0:
-                means, pending = _finite_means(pending, step), []
-                workdir.check()
-                store.check()
-                job.log(step, means | progress.report(means))
+            stops, scheduled = told_to_stop(step), schedule.saves(step)
+            if not (stops or scheduled or step % schedule.log_every == 0):
+                continue
+            means, pending = _finite_means(pending, step), []
+            workdir.check()
+            store.check()
+            values = means | progress.report(means)
+            job.log(step, values)
+            logbook.add(step, values)
             if stops or scheduled:
                 state = job.complete(state)
                 _require_finite_weights(state, step)
                 if scheduled:
                     job.review(step, state)
+                logbook.flush()
                 store.save(step, state, _spent(workdir, schedule, [*store.steps(), step], state))
+            if watching.on_log:  # After the save, which its failure must not cost.
+                watching.on_log(step, values)
             if stops:
                 break
         store.wait()  # While a second Ctrl-C still stops at once.
@@ -114,7 +128,7 @@ def _spent(workdir: Workdir, schedule: Schedule, steps: Sequence[int], state: An
     """The checkpoints that are no longer needed once the last of these is saved."""
     pinned = {*steps[-schedule.keep_checkpoints :]}
     if workdir.kind == Kind.RUN:
-        pinned |= {step for step in steps if history.is_milestone(workdir.manifest, step)}
+        pinned |= {step for step in steps if history.is_milestone(workdir.metadata, step)}
         pinned |= hosts.on_lead(lambda: results.best_steps(workdir.folder))
     gigabytes = sum(array.nbytes for array in jax.tree.leaves(state)) / 1e9
     series = int(min(schedule.keep_series, schedule.series_gb / gigabytes))
@@ -130,11 +144,11 @@ def _resume_or_start(job: Job[Any], store: checkpoints.Checkpoints, start: int, 
 
 
 def _finite_means(pending: Sequence[Mapping[str, Scalar]], step: int) -> dict[str, float]:
-    history = jax.device_get(pending)
-    for number, terms in enumerate(history, start=step - len(history) + 1):
+    fetched = jax.device_get(pending)
+    for number, terms in enumerate(fetched, start=step - len(fetched) + 1):
         if broken := [name for name, value in terms.items() if not np.isfinite(value)]:
             raise _diverged(min(broken, key=lambda name: name.endswith("/total")), number)
-    return {name: float(np.mean([terms[name] for terms in history])) for name in history[0]}
+    return {name: float(np.mean([terms[name] for terms in fetched])) for name in fetched[0]}
 
 
 def _are_finite(state: Any) -> Any:

@@ -38,7 +38,7 @@ class AbstractStep:
     def __init__(self, config: Config) -> None:
         self.config = config = copy.deepcopy(config)
         config.precision = config.precision.replace("auto", "bfloat16")
-        networks = build.networks(config, VOCABULARY_SIZE, _CLASSES * config.generator.class_labels)
+        networks = build.networks(config, VOCABULARY_SIZE, _CLASSES if config.generator.class_labels else 0)
         self.gan, one = Gan(config, networks), placeholder_batch(config)
 
         def frozen_weights() -> Frozen:

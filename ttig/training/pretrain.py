@@ -14,7 +14,7 @@ from ttig.config import Config
 from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Prepared
 from ttig.losses.damsm import sentence_scores
-from ttig.metrics.retrieval import retrieval_rate
+from ttig.metrics.retrieval import hit_chances
 from ttig.runtime import hosts, sharding
 from ttig.storage import encoders, folders, workdirs
 from ttig.structs import Params
@@ -32,8 +32,8 @@ def pretrain(
     config: Config,
     data_folder: epath.Path,
     folder: epath.Path,
-    init_from: epath.Path | None = None,
-    profile: bool = False,
+    init_from: epath.Path | None,
+    watching: loop.Watching,
 ) -> None:
     """Runs or resumes pre-training in `folder`. `init_from` names encoders to fine-tune, or their run or model."""
     settings, mesh = config.pretrain, sharding.make_mesh()
@@ -89,15 +89,15 @@ def pretrain(
             log=summaries.scalars,
             review=keep_if_best,
         )
-        schedule = loop.Schedule(settings.steps, settings.log_every, settings.checkpoint_every, profile=profile)
-        loop.run(job, schedule, mesh, workdir)
+        schedule = loop.Schedule(settings.steps, settings.log_every, settings.checkpoint_every)
+        loop.run(job, schedule, mesh, workdir, watching)
 
 
 def held_out_retrieval(embedded: Iterable[tuple[jax.Array, ...]], samples: int) -> float:
     columns = zip(*map(jax.device_get, embedded), strict=True)
     overall, sentence, image_id, word_ids = (np.concatenate(column)[:samples] for column in columns)
     scores, related = jax.jit(sentence_scores)(overall, sentence), jax.jit(ops.related)(image_id, word_ids)
-    return retrieval_rate(np.asarray(scores), np.asarray(related))
+    return float(hit_chances(np.diagonal(scores), np.asarray(scores), np.asarray(related)).mean())
 
 
 def _keep_if_best(folder: epath.Path, weights: tuple[Params, Params], step: int, retrieval: float) -> None:

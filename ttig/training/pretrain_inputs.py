@@ -18,7 +18,7 @@ from ttig.runtime import hosts, sharding
 from ttig.storage import folders
 from ttig.storage.encoders import Encoders
 from ttig.storage.importers import pretrained
-from ttig.storage.language import Language
+from ttig.storage.importers.pretrained import Language
 from ttig.structs import Batch, Params
 from ttig.training.feature_cache import FeatureCache, Split
 from ttig.training.pretrain_step import Fixed
@@ -39,7 +39,7 @@ class Towers(NamedTuple):
         text, hashes = config.text.encoder, {}
         if backbone := pretrained.frozen_backbone(config, expected):
             hashes[config.image_encoder.backbone] = folders.digest(backbone)
-        language = Language(config.pretrained[text], expected) if TEXT_ENCODERS[text].weights else None
+        language = pretrained.language(config.pretrained[text], text, expected) if TEXT_ENCODERS[text].tower else None
         if language:
             hashes[text] = language.digest
         return cls(backbone, language, hashes)

@@ -10,12 +10,12 @@ from ttig import ops
 from ttig.build import Networks
 from ttig.config import Config
 from ttig.losses import damsm
+from ttig.losses.base import Terms
 from ttig.models.backbones import BACKBONES
 from ttig.models.image_encoder import ObjectEncoder
 from ttig.models.text_encoders import TEXT_ENCODERS
 from ttig.runtime import sharding
 from ttig.structs import Batch, ImageFeatures, Params, Scalar, Text
-from ttig.training.objective import Terms
 from ttig.training.optimizers import adam
 from ttig.training.state import Learner, PretrainState, Stream, cooled, placeholder_batch, random_key
 
@@ -52,7 +52,7 @@ class Damsm:
         image = {name: layer for name, layer in image.items() if "statistics" not in name}
         if BACKBONES[self.config.image_encoder.backbone].weights:
             del image["backbone"]
-        if TEXT_ENCODERS[self.config.text.encoder].weights:
+        if TEXT_ENCODERS[self.config.text.encoder].tower:
             del text["embedding"]
         return PretrainState(
             step=jnp.zeros((), jnp.int32),

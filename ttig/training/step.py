@@ -12,11 +12,11 @@ from jaxtyping import Array, PRNGKeyArray, UInt8
 from ttig import ops
 from ttig.build import Networks
 from ttig.config import Config
+from ttig.losses.base import Terms
 from ttig.runtime import sharding
 from ttig.structs import Batch, Generated, Noise, Params, Scalar, Text
 from ttig.training import optimizers
-from ttig.training.head_objective import FEATURE_HEADS
-from ttig.training.objective import Fakes, Objective, Terms
+from ttig.training.objective import HEADS_KEY, Fakes, Objective
 from ttig.training.state import Frozen, GanState, Learner, Stream, cooled, placeholder_batch, random_key
 
 
@@ -44,7 +44,7 @@ class Gan:
             features, _ = self.networks.image_encoder.init_with_output(key, images, objects)
             condition = jnp.pad(text.sentence, ((0, 0), (0, self.config.image_encoder.variation_width)))
             one_view = jax.tree.map(lambda x: x[:, None], (features.pyramid, objects, condition))
-            discriminators[FEATURE_HEADS] = heads.init(key, *one_view)["params"]
+            discriminators[HEADS_KEY] = heads.init(key, *one_view)["params"]
         batch_stats = jax.tree.map(jnp.zeros_like, generator.get("batch_stats", {}))
         return self.start_from(generator["params"], batch_stats, discriminators)
 
@@ -71,13 +71,13 @@ class Gan:
             return self.networks.generator.bind({"params": params})(batch.segmentation, text, targets.noise)
 
         def make_fakes(params: Params) -> Fakes:
-            return self.objective.fakes(self.objective.rematerialised(generate)(params), frozen, targets)
+            return self.objective.fakes(self.objective.rematerialised(generate)(params), targets)
 
         def discriminator_loss(params: Params) -> tuple[Scalar, Terms]:
             return self._report("discriminator", self.objective.discriminator_terms(params, fakes, targets))
 
         def generator_loss(outputs: Fakes) -> tuple[Scalar, Terms]:
-            terms = self.objective.generator_terms(outputs, whole(discriminators.params), frozen, targets)
+            terms = self.objective.generator_terms(whole(discriminators.params), outputs, targets)
             return self._report("generator", terms)
 
         whole = sharding.gathered
@@ -92,11 +92,11 @@ class Gan:
         ema = state.ema | {"params": optax.incremental_update(generator.params, state.ema["params"], 1 - decay)}
         return GanState(state.step + 1, generator, discriminators, ema), discriminator_terms | generator_terms
 
-    def calibrator(self, mesh: Mesh, frozen: Frozen, batches: Sequence[Batch]) -> Callable[[GanState], GanState]:
-        """Averaged weights have BatchNorm statistics of their own. The function returned measures them on `batches`."""
+    def calibrator(self, mesh: Mesh, frozen: Frozen) -> Callable[[Sequence[Batch], GanState], GanState]:
+        """Averaged weights have BatchNorm statistics of their own. The function returned measures them on batches."""
         measure = sharding.jit_over(mesh, self._batch_statistics)
 
-        def calibrate(state: GanState) -> GanState:
+        def calibrate(batches: Sequence[Batch], state: GanState) -> GanState:
             if not state.ema["batch_stats"]:
                 return state
             measured = [measure(state.ema["params"], frozen, sharding.put_batch(mesh, batch)) for batch in batches]

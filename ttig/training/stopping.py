@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 import jax
 from jax.experimental import multihost_utils
 
+from ttig.runtime import process
+
 
 @contextlib.contextmanager
 def catching_sigterm() -> Iterator[Callable[[int], bool]]:
@@ -29,20 +31,25 @@ def catching_sigterm() -> Iterator[Callable[[int], bool]]:
 
 @contextlib.contextmanager
 def catching_ctrl_c() -> Iterator[threading.Event]:
-    """Within `catching_sigterm`, the first Ctrl-C sets the event and acts as SIGTERM. The second ends the process."""
+    """Within `catching_sigterm`, the first Ctrl-C sets the event and acts as SIGTERM.
+
+    The second ends a command at once. In a user's own program or notebook, it raises KeyboardInterrupt instead.
+    """
     pressed = threading.Event()
     if not _may_handle_signals() or signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         yield pressed
         return
 
     def pass_on(*_: object) -> None:
+        if pressed.is_set():
+            raise KeyboardInterrupt
         pressed.set()
         os.kill(os.getpid(), signal.SIGTERM)
 
     # Python's handlers wait for the step, which can take a minute. A thread hears of each signal at once.
     reader, writer = socket.socketpair()
     writer.setblocking(False)
-    threading.Thread(target=_count_presses, args=(reader,), daemon=True).start()
+    threading.Thread(target=_count_presses, args=(reader, process.is_command()), daemon=True).start()
     previous_handler, previous_socket = signal.signal(signal.SIGINT, pass_on), signal.set_wakeup_fd(writer.fileno())
     try:
         yield pressed
@@ -52,16 +59,17 @@ def catching_ctrl_c() -> Iterator[threading.Event]:
         writer.close()
 
 
-def _count_presses(signals: socket.socket) -> None:
+def _count_presses(signals: socket.socket, may_exit: bool) -> None:
     presses = 0
     with signals:
         while number := signals.recv(1):
             if number[0] != signal.SIGINT:
                 continue
             presses += 1
-            if presses > 1:
+            if presses == 1:
+                os.write(2, b"\nttig: Saving after this step. To stop at once, press Ctrl-C again.\n")
+            elif may_exit:
                 os._exit(128 + signal.SIGINT)  # An ordinary exit would wait for the step and the save.
-            os.write(2, b"\nttig: Saving after this step. To stop at once, press Ctrl-C again.\n")
 
 
 def _may_handle_signals() -> bool:

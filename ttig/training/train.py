@@ -33,8 +33,8 @@ def train(
     data_folder: epath.Path,
     encoders_folder: epath.Path,
     folder: epath.Path,
-    init_from: epath.Path | None = None,
-    profile: bool = False,
+    init_from: epath.Path | None,
+    watching: loop.Watching,
 ) -> None:
     """Runs or resumes training in `folder`. `init_from` names a run or a model to fine-tune."""
     settings, mesh = config.train, sharding.make_mesh()
@@ -62,11 +62,13 @@ def train(
         },
         furnish=lambda draft: encoders.save(draft / runs.ENCODERS_FOLDER),
         classes=classes,
+        source=data.report.get("source"),
         parent_weights=parent.weights,
     ) as workdir:
         if workdir.is_finished:
             return
-        summaries = Summaries(folder)
+        summaries, calibrate = Summaries(folder), gan.calibrator(mesh, frozen)
+        calibration = list(pipeline.batches("train", stop=settings.calibration_batches))
         job = loop.Job(
             name="train",
             initial_state=gan.initial_state,
@@ -77,7 +79,8 @@ def train(
             batches=functools.partial(pipeline.batches, "train"),
             log=summaries.scalars,
             review=_previewer(gan, frozen, mesh, pipeline, folder, summaries),
-            complete=gan.calibrator(mesh, frozen, list(pipeline.batches("train", stop=settings.calibration_batches))),
+            complete=functools.partial(calibrate, calibration),
+            rehearse=functools.partial(calibrate, calibration[:1]),
         )
         schedule = loop.Schedule(
             settings.steps,
@@ -87,9 +90,8 @@ def train(
             settings.keep_every,
             settings.keep_series,
             settings.series_gb,
-            profile,
         )
-        loop.run(job, schedule, mesh, workdir)
+        loop.run(job, schedule, mesh, workdir, watching)
 
 
 def _previewer(

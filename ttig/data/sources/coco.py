@@ -14,7 +14,7 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 
 from ttig.data.source import SPLITS, Pair, Record, Source
-from ttig.data.sources import coco_annotations, coco_shapes, photos
+from ttig.data.sources import coco_annotations, coco_files, coco_shapes, photos, rows, tree
 from ttig.data.sources.coco_annotations import Annotations, Photo
 from ttig.errors import UserError
 from ttig.imaging import images, masks
@@ -30,8 +30,23 @@ class Options:
     mask_frame: str | None = None
 
 
+def read(root: epath.Path, names: Sequence[str], options: rows.Options) -> Source | None:
+    """For a folder whose form is not known. `ttig prepare coco` has more options."""
+    if not coco_files.are_here(root, names):
+        return None
+    if options.background is not None or options.classes:
+        raise UserError(f"--background and --classes are for mask files, and {root} holds COCO annotations.")
+    return _source(root, names, Options(mask_frame=options.mask_frame))
+
+
 def source(root: epath.Path, options: Options) -> Source:
-    found = coco_annotations.read(root, options.year)
+    if not root.is_dir():
+        raise UserError(f"{root} is not a folder. Name the one that holds COCO's annotations, or add --download.")
+    return _source(root, tree.files_in(root), options)
+
+
+def _source(root: epath.Path, names: Sequence[str], options: Options) -> Source:
+    found = coco_annotations.read(root, names, options.year)
     everything = [photo for split in found.splits.values() for photo in split.values()]
     _require_complete(root, found, everything)
     classes = _chosen(found.categories, options.categories)
@@ -39,7 +54,7 @@ def source(root: epath.Path, options: Options) -> Source:
     official = all(photo.is_official for photo in everything)
     form = "official COCO" if official else "annotations in COCO's format"
     result = Source(
-        {}, classes, Tagger.english(), form, official=official, faults=found.faults, left_out=found.left_out
+        {}, classes, Tagger.english(), form, "coco", official=official, faults=found.faults, left_out=found.left_out
     )
     if official:
         _drop_repeats(found)

@@ -52,11 +52,9 @@ class _File:
     categories: frozenset[str]  # Empty for a file of captions alone.
 
 
-def read(root: epath.Path, year: str | None) -> Annotations:
-    if not root.is_dir():
-        raise UserError(f"{root} is not a folder. Name the one that holds COCO's annotations, or add --download.")
-    found, names = Annotations({}, [], [], Counter()), tree.files_in(root)
-    present = set(names)
+def read(root: epath.Path, names: Sequence[str], year: str | None) -> Annotations:
+    """`names` are the files in the folder."""
+    found, present = Annotations({}, [], [], Counter()), set(names)
     splits, found.left_out["annotation files of other tasks"] = coco_files.find(root, names, year)
     for name, split in splits.items():
         content = coco_files.parse(root / name)

@@ -18,11 +18,9 @@ _TEXT = re.compile(r"(?:^|/)text_c10/class_[0-9]{5}/image_([0-9]{5})\.txt$")
 _BLUE = np.array([0, 0, 254], np.int16)  # What the background is painted with.
 
 
-def is_here(names: Sequence[str]) -> bool:
-    return any(map(_SEGMENTED.search, names))
-
-
-def source(root: epath.Path, names: Sequence[str], options: rows.Options) -> Source:
+def read(root: epath.Path, names: Sequence[str], options: rows.Options) -> Source | None:
+    if not any(map(_SEGMENTED.search, names)):
+        return None
     if options.background is not None or options.classes:
         raise UserError(f"--background and --classes are for mask files, and {root} holds Oxford's flowers.")
     photos, segmented, texts = (

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from etils import epath
 
+from ttig.data.source import Source
 from ttig.data.sources import photos, rows, tree
 from ttig.errors import UserError
 
@@ -15,18 +16,19 @@ _TEXT_FOLDERS = {"captions", "caption", "texts", "text", "txt", "prompts"}
 _MASK_ENDING = re.compile(r"[-_.]mask$")
 
 
-def read(root: epath.Path, names: Sequence[str]) -> rows.Listing:
+def read(root: epath.Path, names: Sequence[str], options: rows.Options) -> Source | None:
+    listing = _listing(root, names)
+    return rows.source(listing, options) if listing else None
+
+
+def _listing(root: epath.Path, names: Sequence[str]) -> rows.Listing | None:
     by_role: dict[str, dict[str, list[str]]] = {"photo": {}, "mask": {}, "text": {}}
     for name in names:
         if role := _role(name):
             by_role[role].setdefault(_stem(name, role), []).append(name)
     pictures, masks, texts = by_role.values()
     if not pictures.keys() & texts.keys():
-        raise UserError(
-            f"{root} holds no data in a form that ttig reads: a manifest.csv or metadata.jsonl, Parquet files, COCO "
-            "annotations, or photos that each have a text file of the same name. A manifest of another name is "
-            "given as --source itself."
-        )
+        return None
     listing = rows.Listing("photos, masks and text files, matched by name" if masks else "cut-outs with text files")
     listing.left_out["masks without a photo"] = len(masks.keys() - pictures.keys())
     listing.left_out["text files without a photo"] = len(texts.keys() - pictures.keys())
@@ -43,7 +45,7 @@ def read(root: epath.Path, names: Sequence[str]) -> rows.Listing:
         except UserError as error:
             listing.faults.append(str(error))
             continue
-        split = next((folder for folder in stem.split("/")[:-1] if folder in photos.SPLIT_NAMES), "")
+        split = photos.split_folder_of(stem) or ""
         listing.rows += [rows.Row(photo.name, photo, mask, caption, split) for caption in captions]
     return listing
 

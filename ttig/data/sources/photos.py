@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from PIL import Image
 
@@ -23,10 +23,18 @@ SPLIT_NAMES = {
 }
 
 
+def split_folder_of(path: str) -> str | None:
+    """The split after which one of a file's folders is named."""
+    return _first_split(path.lower().split("/")[:-1])
+
+
 def split_named_by(path: str) -> str | None:
-    """A folder that is named after a split counts first, then a word of the file's name, and then any word."""
-    *folders, file = path.lower().split("/")
-    words = [*folders, *re.findall("[a-z]+", file), *re.findall("[a-z]+", " ".join(folders))]
+    """For a file that lists photos. Its folder counts first, then a word of its name, and then a word of a folder's."""
+    folders, _, file = path.lower().rpartition("/")
+    return split_folder_of(path) or _first_split(re.findall("[a-z]+", f"{file} {folders}"))
+
+
+def _first_split(words: Iterable[str]) -> str | None:
     return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None)
 
 

@@ -42,12 +42,15 @@ class Options:
     mask_frame: str | None = None
 
     def __post_init__(self) -> None:
+        if isinstance(self.classes, str):
+            raise UserError(f"--classes is the text {self.classes!r}. Give a list of names.")
         if len(self.classes) > masks.MAX_CLASSES:
             raise UserError(f"--classes names {len(self.classes)} classes, and the limit is {masks.MAX_CLASSES}.")
         if not all(self.classes) or len({name.casefold() for name in self.classes}) < len(self.classes):
             raise UserError(f"--classes {','.join(self.classes)} has an empty or repeated name. Name each id once.")
-        if self.background is not None:
-            backgrounds.parse(self.background)  # A misspelt option is one fault, not one for each photo.
+        backgrounds.check(self.background)
+        if self.mask_frame not in (None, "upright", "stored"):
+            raise UserError(f"--mask-frame is {self.mask_frame!r}. It must be upright or stored.")
 
 
 @dataclasses.dataclass
@@ -132,21 +135,25 @@ def _are_white_on_black(all_masks: Sequence[File], options: Options) -> bool:
 
 
 def _load(photo_file: File, mask_file: File, options: Options, close_ups: bool) -> Pair:
-    faults = []
+    faults, photo = [], None
     try:
         photo = images.read(photo_file.path, photo_file.name)
     except UserError as error:
         faults.append(str(error))
     try:
-        is_array = mask_file.path.suffix.lower() == ".npy"
-        mask = None if is_array else images.read(mask_file.path, mask_file.name)
-        if mask and mask_file == photo_file and options.background is None and guessing.opaque_parts(mask).all():
+        is_cut_out = mask_file == photo_file
+        mask = photo if is_cut_out else _picture_unless_an_array(mask_file)
+        if mask and is_cut_out and options.background is None and guessing.opaque_parts(mask).all():
             raise UserError(f"{photo_file.name} has no mask, and no transparency, so it is not a cut-out.")
         ids = masks.read(mask or mask_file.path, options.background, len(options.classes), mask_file.name, close_ups)
     except UserError as error:
         faults.append(str(error))
-    if faults:
+    if faults or not photo:
         raise UserError(" ".join(dict.fromkeys(faults)))
     # A mask with an EXIF tag of its own has been turned upright by the reader.
     mask_frame = "upright" if mask and images.exif_turn(mask) is not None else options.mask_frame
     return photos.align(photo_file.name, photo, Image.fromarray(ids), mask_frame)
+
+
+def _picture_unless_an_array(file: File) -> Image.Image | None:
+    return None if file.path.suffix.lower() == ".npy" else images.read(file.path, file.name)

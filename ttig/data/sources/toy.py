@@ -135,7 +135,7 @@ def source(train_scenes: int, val_scenes: int) -> Source:
     for split, count in zip(SPLITS, (train_scenes, val_scenes), strict=True):
         scenes = (scene(split, index) for index in range(count))
         splits[split] = [Record(f"{split}/{i}", [s.caption], functools.partial(load, s)) for i, s in enumerate(scenes)]
-    return Source(splits, NOUNS, tagger(), "the toy world", lossless=True)
+    return Source(splits, NOUNS, tagger(), "the toy world", "toy", lossless=True)
 
 
 def tagger() -> Tagger:

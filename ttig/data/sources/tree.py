@@ -31,7 +31,7 @@ def files_in(root: epath.Path) -> list[str]:
 
     def below(relative: str, depth: int) -> Iterator[str]:
         entries = _entries(root / relative)
-        if relative and folders.MANIFEST in entries:
+        if relative and folders.METADATA in entries:
             return
         for name, is_folder in sorted(entries.items()):
             path = posixpath.join(relative, name)

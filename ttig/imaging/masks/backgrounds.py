@@ -14,9 +14,16 @@ from ttig.imaging.masks import guessing, pictures
 type Background = str | int | Sequence[str | int]
 
 _WORDS = ("white", "black", "transparent")
-_LABELS_SHARE = 0.9
+_LABELS_SHARE = 0.9  # If so many of the shades fill regions, even the faintest is a label.
+_FULL_INK = 90  # A percentile of the marks. The very darkest may be specks.
 _COLOUR = re.compile(r"#[0-9a-f]{6}")
 _SPAN = re.compile(r"([0-9]{1,5})(?:-([0-9]{1,5}))?")
+
+
+def check(background: Background | None) -> None:
+    """Call this before reading many masks, so that a misspelt option is one fault and not one for each."""
+    if background is not None:
+        parse(background)
 
 
 def parse(background: Background) -> list[str]:
@@ -79,7 +86,7 @@ def _drawn(picture: Image.Image, paper: str, transparent: np.ndarray, name: str)
     if not marks.size:
         return np.zeros(ink.shape, bool)
     is_one_tone = guessing.brightness(picture) is not None and not _has_pale_regions(ink, paper_level + noise, noise)
-    return ink > ((paper_level + np.percentile(marks, 90)) / 2 if is_one_tone else paper_level + noise)
+    return ink > ((paper_level + np.percentile(marks, _FULL_INK)) / 2 if is_one_tone else paper_level + noise)
 
 
 def _has_pale_regions(ink: np.ndarray, faintest: float, noise: int) -> bool:

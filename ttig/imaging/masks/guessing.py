@@ -12,10 +12,31 @@ NOISE = 48  # How far JPEG compression may move a channel, out of 255.
 _PAPER_BORDER = 0.6  # With more of its border white, a mask may be a drawing. Of 7,568 flowers' masks, 11 have.
 _CLOSE_UP_BORDER = 0.9  # None has more than this.
 _STRAY_MARGIN = 0.1  # The share of a picture that whole transparent rows and columns may take by accident.
+_STRAY_THIN_SHARE = 0.5  # And the share that thin lines may. With more, it is a pattern.
+_SAMPLED_PIXELS = 10_000  # Enough to find a paint's colour.
+_OTHER_HUES = 0.05  # The share of the lit pixels that JPEG's fringes may turn to another hue.
+_FLAT_SHARE = 0.25  # The least of a mask, or of one label's pixels, that is level.
+_LABELLED_SHADES = 0.5  # If this share of a picture's shades fill regions, they are labels.
+_SOFT_EDGES = 0.5  # The most of a mask that its blurred edges may cover.
+_NEARLY_ALL = 0.9
+_SOME = 0.01  # More than a few stray pixels.
+_PAPER_SHARES = (0.3, 0.999)  # Paper covers much of its rectangle, and leaves room for a drawing.
 
 
 class Ambiguous(UserError):
-    """A mask that can be read in several ways."""
+    """A mask that can be read in several ways. Its message says what is in doubt, and which option settles it."""
+
+    def __init__(self, doubt: str, advice: str, option: str = "background") -> None:
+        """In `advice`, {flag} and {argument} stand for the option's names in a command and in Python."""
+        super().__init__(f"{doubt} {advice.format(flag=f'--{option}', argument=option.replace('-', '_'))}")
+        self._doubt, self._advice = doubt, advice
+
+    def naming(self, option: str) -> "Ambiguous":
+        """For a mask whose background has another option."""
+        return Ambiguous(self._doubt, self._advice, option)
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return UserError, (str(self),)  # Pickle would call the constructor with the message alone.
 
 
 def marked_objects(picture: Image.Image, name: str) -> Bool[np.ndarray, "H W"] | None:
@@ -27,8 +48,8 @@ def marked_objects(picture: Image.Image, name: str) -> Bool[np.ndarray, "H W"] |
         return None
     if _is_stray(~opaque) or _has_its_own_paper(picture, opaque):
         raise Ambiguous(
-            f"{name} is partly transparent, but may not be a cut-out, so it is ambiguous which parts are objects. "
-            "Say whether its background is transparent, white or black, with --background (in Python, background=)."
+            f"{name} is partly transparent, but may not be a cut-out, so it is ambiguous which parts are objects.",
+            "Say whether its background is transparent, white or black, with {flag} (in Python, {argument}=).",
         )
     return opaque
 
@@ -53,8 +74,9 @@ def bright_objects(picture: Image.Image, name: str) -> Bool[np.ndarray, "H W"]:
         commonest = [f"#{value:06x}" if are_colours else str(value) for value in values[np.argsort(-counts)][:6]]
         raise Ambiguous(
             f"{name} is not black and white, so it is ambiguous which parts are objects. Its commonest values, of "
-            f"{len(values):,}, are {', '.join(commonest)}. Name the background with --background (in Python, "
-            f"background=): white, black, or a list of its values, such as '{commonest[0]}'."
+            f"{len(values):,}, are {', '.join(commonest)}.",
+            "Name the background with {flag} (in Python, {argument}=): white, black, or a list of its values, "
+            f"such as '{commonest[0]}'.",
         )
     return objects
 
@@ -66,11 +88,11 @@ def require_no_paper(picture: Image.Image, bright: Bool[np.ndarray, "H W"], name
     if not surrounds or bright.all():
         return
     values, are_colours = pictures.stored_values(picture)
-    if are_colours or values.max() > 127:  # A darker value is an id.
+    if are_colours or values.max() > pictures.MID_GREY:  # A darker value is an id.
         raise Ambiguous(
-            f"{name} is bright along {border:.0%} of its border, so it is ambiguous which is the background. For a "
-            'dark drawing on white paper, add --background white (in Python, background="white"). If the bright '
-            "parts are the objects, add --background black."
+            f"{name} is bright along {border:.0%} of its border, so it is ambiguous which is the background.",
+            'For a dark drawing on white paper, add {flag} white (in Python, {argument}="white"). If the bright '
+            "parts are the objects, add {flag} black.",
         )
 
 
@@ -86,13 +108,14 @@ def brightness(picture: Image.Image) -> np.ndarray | None:
     lit = pixels[np.maximum(np.maximum(red, green), blue) > NOISE]
     if not len(lit):
         return None
-    sample = lit[:: len(lit) // 10_000 + 1].astype(np.float32)
+    sample = lit[:: len(lit) // _SAMPLED_PIXELS + 1].astype(np.float32)
     paint = np.median(sample[sample.sum(axis=1) >= sample.sum(axis=1).max() / 2], axis=0)
     along = paint / (paint @ paint)
-    if np.mean(np.abs(sample - np.outer(np.minimum(sample @ along, 1), paint)).max(axis=1) > NOISE) > 0.05:
+    as_paint = np.outer(np.minimum(sample @ along, 1), paint)
+    if np.mean(np.abs(sample - as_paint).max(axis=1) > NOISE) > _OTHER_HUES:
         return None
     # A dull photo has one hue too, but no flat parts. A mask's stay exact even in a JPEG.
-    if sum(sorted(rgb.convert("L").histogram())[-2:]) < red.size / 4:
+    if sum(sorted(rgb.convert("L").histogram())[-2:]) < _FLAT_SHARE * red.size:
         return None
     return np.asarray(rgb.convert("L", (*(255 * along).tolist(), 0)))
 
@@ -104,12 +127,13 @@ def bright_parts(grey: np.ndarray) -> Bool[np.ndarray, "H W"] | None:
     white = 255 if values[-1] <= 255 else 65535
     if (len(values) <= 2 and values[0] == 0) or values.tolist() == [1]:
         return grey > 0
-    if values[-1] <= white // 2 or (white // 2 < values[0] < white - NOISE * white // 255):
+    darkest, brightest, noise = values[0], values[-1], NOISE * white // 255
+    is_all_dark, is_all_bright = brightest <= white // 2, darkest > white // 2
+    is_faint_drawing = is_all_bright and (darkest < white - noise or brightest - darkest > noise // 2)
+    if is_all_dark or is_faint_drawing:
         return None
-    if len(values) > 1 and values[0] > white // 2 and values[-1] - values[0] > NOISE * white // 510:
-        return None  # A faint drawing.
     mid_tones = counts[white // 8 : white - white // 8].sum()
-    if len(values) > 2 and (flat_shades(grey) >= 0.5 or mid_tones > grey.size / 2):
+    if len(values) > 2 and (flat_shades(grey) >= _LABELLED_SHADES or mid_tones > _SOFT_EDGES * grey.size):
         return None
     return grey > white // 2
 
@@ -120,7 +144,7 @@ def flat_shades(grey: np.ndarray) -> float:
     neighbours = grey[:-2, 1:-1], grey[2:, 1:-1], grey[1:-1, :-2], grey[1:-1, 2:]
     is_flat = np.logical_and.reduce([inner == neighbour for neighbour in neighbours])
     between = np.flatnonzero(counts)[1:-1]
-    fills_regions = np.bincount(inner[is_flat], minlength=len(counts))[between] >= counts[between] / 4
+    fills_regions = np.bincount(inner[is_flat], minlength=len(counts))[between] >= _FLAT_SHARE * counts[between]
     return float(fills_regions.mean()) if len(between) else 1.0
 
 
@@ -129,7 +153,7 @@ def _is_stray(transparent: Bool[np.ndarray, "H W"]) -> bool:
     margins = transparent.all(axis=1, keepdims=True) | transparent.all(axis=0, keepdims=True)
     is_margin = np.array_equal(transparent, margins) and transparent.mean() < _STRAY_MARGIN
     is_thick = (transparent[1:, 1:] & transparent[:-1, 1:] & transparent[1:, :-1] & transparent[:-1, :-1]).any()
-    return bool(is_margin or (not is_thick and transparent.mean() < 0.5))
+    return bool(is_margin or (not is_thick and transparent.mean() < _STRAY_THIN_SHARE))
 
 
 def _has_its_own_paper(picture: Image.Image, opaque: Bool[np.ndarray, "H W"]) -> bool:
@@ -138,7 +162,7 @@ def _has_its_own_paper(picture: Image.Image, opaque: Bool[np.ndarray, "H W"]) ->
     if not len(paint):
         return False
     black, white = np.mean(paint.max(axis=1) < NOISE), np.mean(paint.min(axis=1) > 255 - NOISE)
-    is_rectangle = len(paint) > 0.9 * opaque.any(axis=0).sum() * opaque.any(axis=1).sum()
-    return bool(
-        (min(black, white) > 0.01 and black + white > 0.9) or (is_rectangle and 0.3 < max(black, white) < 0.999)
-    )
+    is_rectangle = len(paint) > _NEARLY_ALL * opaque.any(axis=0).sum() * opaque.any(axis=1).sum()
+    is_black_and_white = min(black, white) > _SOME and black + white > _NEARLY_ALL
+    least, most = _PAPER_SHARES
+    return bool(is_black_and_white or (is_rectangle and least < max(black, white) < most))

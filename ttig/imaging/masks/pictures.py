@@ -14,6 +14,7 @@ from ttig.imaging import images
 type Mask = str | os.PathLike[str] | Image.Image | np.ndarray
 
 IGNORE_ID = 255  # As in VOC: an outline around objects that belongs to no class.
+MID_GREY = 127
 
 _LARGEST_ID = 65535
 _OVERSHOOT = 0.5  # How far noise or resampling may carry a probability beyond 0 and 1.
@@ -45,7 +46,7 @@ def stored_values(picture: Image.Image) -> tuple[np.ndarray, bool]:
         return np.asarray(picture), False
     red, green, blue = np.moveaxis(np.asarray(_rgb(picture)).astype(np.int32), -1, 0)
     tint = max(np.abs(red - green).max(), np.abs(blue - green).max())
-    if tint <= (_TINT if green.max() > 127 else 0):  # Among dark colours, small differences are ids.
+    if tint <= (_TINT if green.max() > MID_GREY else 0):  # Among dark colours, small differences are ids.
         return green, False
     return red << 16 | green << 8 | blue, True
 

@@ -8,11 +8,12 @@ from jaxtyping import Array, Float
 
 from ttig import ops
 from ttig.models import towers
+from ttig.models.backbones.base import Backbone
 from ttig.models.layers import Conv
 from ttig.models.transformer import FeedForward, SelfAttention
 from ttig.structs import Maps, Params
 
-_PATCH, _WIDTH, _HEADS, _LAYERS = 14, 384, 6, 12
+PATCH, _WIDTH, _HEADS, _LAYERS = 14, 384, 6, 12
 _TRAINED_GRID = 37  # Patches along a side, for which it has position vectors.
 _MAPPED_LAYERS = (3, 6, 9)
 
@@ -31,7 +32,7 @@ class Dinov2(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     def setup(self) -> None:
-        self.patches = Conv(_WIDTH, (_PATCH, _PATCH), _PATCH, padded=False, use_bias=True)
+        self.patches = Conv(_WIDTH, (PATCH, PATCH), PATCH, padded=False, use_bias=True)
 
     def first_layer(self, images: Float[Array, "B H W 3"]) -> Float[Array, "B _ _ 384"]:
         resized = ops.resize(images, self.input_size)
@@ -96,4 +97,7 @@ def convert(tensors: towers.Tensors) -> Params:
     return params
 
 
-WEIGHTS = towers.Weights(("embeddings.", "encoder.", "layernorm."), "encoder.layer.11.layer_scale2.lambda1", convert)
+WEIGHTS = towers.Weights(
+    "facebook/dinov2-small", ("embeddings.", "encoder.", "layernorm."), "encoder.layer.11.layer_scale2.lambda1", convert
+)
+BACKBONE = Backbone(lambda settings, dtype: Dinov2(settings.input_size, dtype), WEIGHTS, resizes=True)

@@ -11,6 +11,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from ttig.models import towers
+from ttig.models.backbones.base import Backbone
 from ttig.models.layers import Conv
 from ttig.models.pooling import max_pool
 from ttig.structs import Maps, Params
@@ -153,4 +154,7 @@ def convert(tensors: towers.Tensors) -> Params:
     return traverse_util.unflatten_dict(params, sep=".")
 
 
-WEIGHTS = towers.Weights(("Conv2d_", "Mixed_", "fc."), "Mixed_7c.branch_pool.conv.weight", convert)
+WEIGHTS = towers.Weights(
+    "timm/inception_v3.tv_in1k", ("Conv2d_", "Mixed_", "fc."), "Mixed_7c.branch_pool.conv.weight", convert
+)
+BACKBONE = Backbone(lambda settings, dtype: Inception(settings.inception_size, dtype), WEIGHTS, resizes=True)

@@ -7,6 +7,7 @@ from jaxtyping import Array, Float
 
 from ttig import ops
 from ttig.models import towers
+from ttig.models.backbones.base import Backbone
 from ttig.models.layers import Conv
 from ttig.models.pooling import max_pool
 from ttig.structs import Maps, Params
@@ -65,4 +66,7 @@ def convert(tensors: towers.Tensors) -> Params:
     return params
 
 
-WEIGHTS = towers.Weights(("conv1.", "bn1.", "layer"), "layer1.1.conv2.weight", convert)
+WEIGHTS = towers.Weights("timm/resnet18.a1_in1k", ("conv1.", "bn1.", "layer"), "layer1.1.conv2.weight", convert)
+BACKBONE = Backbone(
+    lambda settings, dtype: ResNet18(settings.input_size, settings.resnet_blocks, dtype), WEIGHTS, resizes=True
+)

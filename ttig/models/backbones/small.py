@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from ttig.models.backbones.base import Backbone
 from ttig.models.layers import Conv, leaky_relu
 from ttig.structs import Maps
 
@@ -28,3 +29,6 @@ class SmallBackbone(nn.Module):
             x = leaky_relu(conv(x))
             pyramid.append(x)
         return Maps(x, x.mean(axis=(1, 2)), tuple(pyramid))
+
+
+BACKBONE = Backbone(lambda settings, dtype: SmallBackbone(settings.small_width, dtype))

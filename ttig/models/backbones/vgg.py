@@ -6,6 +6,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from ttig.models import towers
+from ttig.models.backbones.base import Backbone
 from ttig.models.layers import Conv
 from ttig.models.pooling import max_pool
 from ttig.structs import Maps, Params
@@ -35,4 +36,7 @@ def convert(tensors: towers.Tensors) -> Params:
     return {ours: towers.conv(tensors, theirs) for ours, theirs in _LAYERS.items()}
 
 
-WEIGHTS = towers.Weights(tuple(f"{layer}." for layer in _LAYERS.values()), "features.7.weight", convert)
+WEIGHTS = towers.Weights(
+    "timm/vgg16.tv_in1k", tuple(f"{layer}." for layer in _LAYERS.values()), "features.7.weight", convert
+)
+BACKBONE = Backbone(lambda _, dtype: Vgg(dtype), WEIGHTS)

@@ -64,7 +64,7 @@ def _cheapest_scheme(taps: int, scale: float, side: int) -> Scheme:
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
 def convolve(x: Float[Array, "B H W C"], kernel: Float[Array, "k k C O"], scale: float, padding: int) -> Array:
     """With `scale` 1, a kernel of up to 5×5. With 1/2 (stride 2) or 2 (its transpose), 4×4 and a padding of 1."""
-    return _convolve(x, kernel, scale, padding)[0]
+    return _convolve(x, kernel, scale, padding)
 
 
 def _forward(x: Array, kernel: Array, scale: float, padding: int) -> tuple[Array, tuple[Array, Array]]:
@@ -75,47 +75,91 @@ def _backward(scale: float, padding: int, saved: tuple[Array, Array], grad: Arra
     """⟨conv(x, k), g⟩ = ⟨x, conv(g, flip(k))⟩, so one pass over g's tiles gives both gradients."""
     x, kernel = saved
     padding = len(kernel) - 1 - padding if scale == 1 else padding
-    return _convolve(grad, kernel, 1 / scale, padding, partner=x)
+    return _gradients(grad, kernel, 1 / scale, padding, x)
 
 
 convolve.defvjp(_forward, _backward)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3), inline=True)
-def _convolve(x: Array, kernel: Array, scale: float, padding: int, partner: Array | None = None) -> tuple[Array, Array]:
-    """The convolution y. Given a partner, the kernel is flipped first, and ∂⟨y, partner⟩/∂kernel comes too."""
-    height, width = (n + 2 * padding - len(kernel) + 1 if scale == 1 else int(n * scale) for n in x.shape[1:3])
-    scheme = _cheapest_scheme(len(kernel), scale, height)
-    if partner is not None:
-        scheme = scheme._replace(kernel=scheme.kernel[:, ::-1])
-    side, window = len(scheme.output), scheme.data.shape[1]
-    grid = -(-height // side), -(-width // side)
-    rows = len(x) * grid[0]
-    # At least two turns: XLA would unroll one, and then compute each pixel of x anew for every tile that has it.
-    turns = max(-(-rows * grid[1] // _TILES_AT_ONCE), 2)
-    at_once = -(-rows // turns)
+def _convolve(x: Array, kernel: Array, scale: float, padding: int) -> Array:
+    tiling = _Tiling.of(x, len(kernel), scale, padding)
+    scheme, inputs = tiling.scheme, tiling.inputs(x)
     weights = _transform(scheme.kernel, kernel)
-    inputs = _pixel_numbers(x, grid, at_once, window, scheme.step, padding)
-    outputs = _pixel_numbers(x if partner is None else partner, grid, at_once, side, side, 0)
 
-    def convolve_rows(index: Array, results: tuple[Array, Array]) -> tuple[Array, Array]:
-        y, total = results
-        tiles = _transform(scheme.data, _gather(x, inputs[index]))
-        if partner is None:
-            products = jnp.einsum("ijtc,ijco->ijto", tiles, weights)
-        else:
-            products = jnp.einsum("ijto,ijco->ijtc", tiles, weights)
-            others = _transform(scheme.output.T, _gather(partner, outputs[index]))
-            total += jnp.einsum("ijtc,ijto->ijco", others, tiles)
-        done = _transform(scheme.output, products).reshape(side, side, at_once, grid[1], -1)
-        return jax.lax.dynamic_update_index_in_dim(y, done.transpose(2, 0, 3, 1, 4), index, 0), total
+    def one_turn(turn: Array, y: Array) -> Array:
+        tiles = _transform(scheme.data, _gather(x, inputs[turn]))
+        return tiling.store(y, turn, jnp.einsum("ijtc,ijco->ijto", tiles, weights))
 
-    # Any filling will do. XLA would share a constant one between layers, and hold it for the whole step.
-    channels = kernel.shape[3 if partner is None else 2]
-    y = jnp.full((len(inputs), at_once, side, grid[1], side, channels), x[0, 0, 0, 0])
-    y, total = jax.lax.fori_loop(0, len(y), convolve_rows, (y, jnp.zeros_like(weights)))
-    y = y.reshape(-1, side, grid[1] * side, channels)[:rows].reshape(len(x), grid[0] * side, -1, channels)
-    return y[:, :height, :width], _transform(scheme.kernel.T, total)
+    y = tiling.blank(x, channels=kernel.shape[3])
+    return tiling.joined(jax.lax.fori_loop(0, len(y), one_turn, y))
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3), inline=True)
+def _gradients(grad: Array, kernel: Array, scale: float, padding: int, x: Array) -> tuple[Array, Array]:
+    """Of x, which is the convolution of `grad` with the flipped kernel, and of the kernel."""
+    tiling = _Tiling.of(grad, len(kernel), scale, padding)
+    scheme, inputs, outputs = tiling.scheme, tiling.inputs(grad), tiling.outputs(x)
+    flipping = scheme.kernel[:, ::-1]
+    weights = _transform(flipping, kernel)
+
+    def one_turn(turn: Array, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
+        of_x, of_weights = so_far
+        tiles = _transform(scheme.data, _gather(grad, inputs[turn]))
+        products = jnp.einsum("ijto,ijco->ijtc", tiles, weights)
+        x_tiles = _transform(scheme.output.T, _gather(x, outputs[turn]))
+        of_weights += jnp.einsum("ijtc,ijto->ijco", x_tiles, tiles)
+        return tiling.store(of_x, turn, products), of_weights
+
+    of_x = tiling.blank(grad, channels=kernel.shape[2])
+    of_x, of_weights = jax.lax.fori_loop(0, len(of_x), one_turn, (of_x, jnp.zeros_like(weights)))
+    return tiling.joined(of_x), _transform(flipping.T, of_weights)
+
+
+class _Tiling(NamedTuple):
+    """How a batch's output is cut into square tiles, and how many rows of them go through in each turn."""
+
+    scheme: Scheme
+    shape: tuple[int, int, int]  # The output's batch size, height and width.
+    grid: tuple[int, int]  # Tiles down and across an image.
+    at_once: int
+    padding: int
+
+    @classmethod
+    def of(cls, x: Float[Array, "B H W C"], taps: int, scale: float, padding: int) -> "_Tiling":
+        height, width = (n + 2 * padding - taps + 1 if scale == 1 else int(n * scale) for n in x.shape[1:3])
+        scheme = _cheapest_scheme(taps, scale, height)
+        down, across = (math.ceil(n / len(scheme.output)) for n in (height, width))
+        rows = len(x) * down
+        # At least two turns: XLA would unroll one, and then compute each pixel of x anew for every tile that has it.
+        turns = max(math.ceil(rows * across / _TILES_AT_ONCE), 2)
+        return cls(scheme, (len(x), height, width), (down, across), math.ceil(rows / turns), padding)
+
+    @property
+    def side(self) -> int:
+        return len(self.scheme.output)
+
+    def inputs(self, x: Array) -> Int[Array, "turns _ _ T"]:
+        window = self.scheme.data.shape[1]
+        return _pixel_numbers(x, self.grid, self.at_once, window, self.scheme.step, self.padding)
+
+    def outputs(self, y: Array) -> Int[Array, "turns side side T"]:
+        return _pixel_numbers(y, self.grid, self.at_once, self.side, self.side, 0)
+
+    def blank(self, x: Array, channels: int) -> Array:
+        """Any filling will do. XLA would share a constant one between layers, and hold it for the whole step."""
+        down, across = self.grid
+        turns = math.ceil(len(x) * down / self.at_once)
+        return jnp.full((turns, self.at_once, self.side, across, self.side, channels), x[0, 0, 0, 0])
+
+    def store(self, y: Array, turn: Array, products: Float[Array, "P P T O"]) -> Array:
+        tiles = _transform(self.scheme.output, products).reshape(self.side, self.side, self.at_once, self.grid[1], -1)
+        return jax.lax.dynamic_update_index_in_dim(y, tiles.transpose(2, 0, 3, 1, 4), turn, 0)
+
+    def joined(self, y: Array) -> Float[Array, "B H W O"]:
+        (batch, height, width), (down, across), channels = self.shape, self.grid, y.shape[-1]
+        rows = y.reshape(-1, self.side, across * self.side, channels)[: batch * down]
+        return rows.reshape(batch, down * self.side, -1, channels)[:, :height, :width]
 
 
 def _transform(matrix: Float[np.ndarray, "m n"], tiles: Float[Array, "n n A C"]) -> Float[Array, "m m A C"]:

@@ -3,11 +3,11 @@
 import flax.linen as nn
 import jax.numpy as jnp
 
-from ttig.models.text_encoders.base import TextEncoder
+from ttig.models.text_encoders.base import TextModule
 from ttig.structs import Text, Words
 
 
-class BiLstm(TextEncoder):
+class BiLstm(TextModule):
     @nn.compact
     def read(self, words: Words, dropout: float = 0.0) -> Text:
         embedded = nn.Dropout(dropout, deterministic=False, name="dropout")(words.vectors)

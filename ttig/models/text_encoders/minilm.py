@@ -4,11 +4,11 @@ import flax.linen as nn
 import jax.numpy as jnp
 
 from ttig import ops
-from ttig.models.text_encoders.base import TextEncoder
+from ttig.models.text_encoders.base import TextModule
 from ttig.structs import Text, Words
 
 
-class MiniLmHead(TextEncoder):
+class MiniLmHead(TextModule):
     """Each word sees its two neighbours, and the sentence is a weighted mean. Outputs have a mean square of 1."""
 
     @nn.compact

@@ -27,7 +27,7 @@ def convert(text_file: epath.Path, image_file: epath.Path, captions_file: epath.
     with folders.creating(out) as draft:
         folders.write_weights(draft / WEIGHTS, weights)
         folders.write_vocabulary(draft, words)
-        folders.write_manifest(draft, folders.Kind.JUDGE)
+        folders.write_metadata(draft, folders.Kind.JUDGE)
 
 
 def _words(file: epath.Path) -> list[str]:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import huggingface_hub
 import numpy as np
@@ -9,22 +10,29 @@ import safetensors
 import safetensors.numpy
 from etils import epath
 
-from ttig.config import Config
+from ttig import config as configs
 from ttig.errors import UserError
 from ttig.models.backbones import BACKBONES
 from ttig.models.text_encoders import TEXT_ENCODERS
-from ttig.models.towers import Tensors
+from ttig.models.text_encoders.base import Meanings
+from ttig.models.towers import Tensors, Weights
 from ttig.storage import buckets, files, folders
 from ttig.storage.importers import pytorch
 from ttig.structs import Params
 
-STAGED = "TTIG_PRETRAINED"  # The environment variable that names a folder written by `ttig stage`, for sampling.
+COPIES_VARIABLE = "TTIG_PRETRAINED"  # Names a folder written by `ttig stage`, for sampling.
 
 _FILE = "model.safetensors"
-_WEIGHTS = {name: entry.weights for name, entry in (BACKBONES | TEXT_ENCODERS).items() if entry.weights}
 
 
-def needed(config: Config) -> dict[str, str]:
+class Language(NamedTuple):
+    """A text encoder's tower, ready to use."""
+
+    meanings: Meanings
+    digest: str
+
+
+def needed(config: configs.Config) -> dict[str, str]:
     """The source of each network that training or scoring with this config reads."""
     names = {"inception", config.image_encoder.backbone, config.text.encoder}
     if config.loss.perceptual:
@@ -32,17 +40,26 @@ def needed(config: Config) -> dict[str, str]:
     return {name: source for name, source in config.pretrained.items() if name in names and source != "none"}
 
 
-def frozen_backbone(config: Config, hashes: Mapping[str, str] | None = None) -> Params:
+def frozen_backbone(config: configs.Config, hashes: Mapping[str, str] | None = None) -> Params:
     """The part of the image encoder's weights that is neither trained nor stored. `hashes` are as for `load`."""
     name = config.image_encoder.backbone
-    return {"backbone": load(config.pretrained[name], name, hashes)} if name in _WEIGHTS else {}
+    return {"backbone": load(config.pretrained[name], name, hashes)} if BACKBONES[name].weights else {}
+
+
+def language(source: str, network: str, hashes: Mapping[str, str] | None = None) -> Language:
+    """`hashes` are as for `load`."""
+    tower = TEXT_ENCODERS[network].tower
+    assert tower
+    params = load(source, network, hashes)
+    companions = {name: locate(source, network, name) for name in tower.weights.companions}
+    return Language(tower.start(params, companions), folders.digest(params))
 
 
 def load(source: str, network: str, hashes: Mapping[str, str] | None = None) -> Params:
     """The weights as the network's Flax module takes them. If `hashes` names the network, they must match."""
     tensors = read(source, network)
     with _blaming(source, network):
-        params = _WEIGHTS[network].convert(tensors)
+        params = _weights(network).convert(tensors)
     if hashes and network in hashes and (found := folders.digest(params)) != hashes[network]:
         raise UserError(
             f"The {network} weights in {source} have the hash {found}, but training used others, with the hash "
@@ -53,7 +70,7 @@ def load(source: str, network: str, hashes: Mapping[str, str] | None = None) -> 
 
 def read(source: str, network: str) -> Tensors:
     """The tensors that ttig uses of a network, under PyTorch's names."""
-    weights = _WEIGHTS[network]
+    weights = _weights(network)
     with _blaming(source, network):
         if source.endswith(".pth"):
             stored = pytorch.read_state_dict(epath.Path(source))
@@ -80,11 +97,11 @@ def locate(source: str, network: str, name: str = _FILE) -> epath.Path:
         return folder / name
 
 
-def stage(config: Config, out: epath.Path) -> None:
+def copy_to(config: configs.Config, out: epath.Path) -> None:
     """Copies what ttig uses of each network that the config needs to `out/NETWORK`. That leaves out 99.8% of VGG."""
     for network, source in needed(config).items():
         content = safetensors.numpy.save({name: np.array(x, order="C") for name, x in read(source, network).items()})
-        companions = {name: locate(source, network, name).read_bytes() for name in _WEIGHTS[network].companions}
+        companions = {name: locate(source, network, name).read_bytes() for name in _weights(network).companions}
         (out / network).mkdir(parents=True, exist_ok=True)
         for name, its_content in ({_FILE: content} | companions).items():
             path = out / network / name
@@ -99,6 +116,10 @@ def is_at_hand(source: str) -> bool:
         return epath.Path(source).exists() or isinstance(huggingface_hub.try_to_load_from_cache(source, _FILE), str)
     except ValueError:  # Not a repository's name.
         return False
+
+
+def _weights(network: str) -> Weights:
+    return configs.pretrained_networks()[network]
 
 
 @contextlib.contextmanager
@@ -116,6 +137,6 @@ def _fix(network: str) -> str:
     if network in TEXT_ENCODERS:  # Sampling needs it too, and takes no config.
         return (
             f"For training, set --config.pretrained.{network} to a Hugging Face repository or a folder. "
-            f"For sampling, set {STAGED} to a folder written by `ttig stage`."
+            f"For sampling, set {COPIES_VARIABLE} to a folder written by `ttig stage`."
         )
     return f"Set --config.pretrained.{network} to a Hugging Face repository, a folder with its {_FILE}, or a .pth file."

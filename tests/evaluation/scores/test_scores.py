@@ -1,13 +1,14 @@
 import tracemalloc
+import types
 
 import numpy as np
 import pytest
 
-from ttig.evaluation import tally
+from ttig.evaluation.blocks import in_blocks
 from ttig.evaluation.classifier import Classifier
-from ttig.text.edits import ObjectEdits
-from ttig.text.tagging import Tagged
-from ttig.text.vocabulary import Vocabulary
+from ttig.evaluation.scores import SCORES, Block
+from ttig.evaluation.scores.base import Captions
+from ttig.metrics.distributions import Reference
 
 rng = np.random.default_rng(0)
 SENTENCES = rng.normal(size=(2503, 16))
@@ -16,16 +17,20 @@ FEATURES, MASKS = rng.random((2503, 6)), rng.random((2503, 8, 8)) < 0.5
 CLASSIFIER = Classifier({}, rng.normal(size=(7, 6)), np.zeros(7))
 
 
+REFERENCE = Reference.empty(6).adding(FEATURES[:50] + 1)
+
+
 def scores(overall, batch_size=64, sentences=SENTENCES, wording=None):
     ids = np.arange(len(sentences))
-    counted = tally.Tally(tally.Captions(sentences, ids, ids if wording is None else wording), CLASSIFIER)
-    distance = tally.Distance(tally.Reference.empty(6).adding(FEATURES[:50] + 1))
+    captions = Captions(sentences, ids, ids if wording is None else wording)
+    context = types.SimpleNamespace(samples=len(ids), captions=captions, classifier=CLASSIFIER, reference=REFERENCE)
+    tallies = [score(context) for score in SCORES.values() if score.real_split]
+    seen = {"inception": FEATURES, "judge": overall, "found_objects": MASKS, "true_objects": MASKS}
     padded = np.resize(ids, len(ids) + -len(ids) % batch_size).reshape(-1, batch_size)
-    batches = (tally.Seen(FEATURES[rows], overall[rows], MASKS[rows], MASKS[rows]) for rows in padded)
-    for numbers, seen in tally.in_blocks(batches, len(ids)):
-        counted.add(numbers, seen)
-        distance.add(seen.features)
-    return counted.scores() | distance.scores()
+    for block in in_blocks(({name: x[rows] for name, x in seen.items()} for rows in padded), len(ids)):
+        for tally in tallies:
+            tally.update(block)
+    return {name: value for tally in tallies for name, value in tally.compute().items()}
 
 
 def test_a_perfect_judge_scores_all_and_shuffled_captions_chance():
@@ -48,34 +53,20 @@ def test_no_score_depends_on_the_batch_size():
 
 
 def test_too_few_samples_for_fid_get_kid():
-    distance = tally.Distance(tally.Reference.empty(6).adding(FEATURES[:50] + 1))
-    distance.add(FEATURES[:6])
-    assert distance.scores()["fid"] is None
-    assert distance.scores()["kid"] > 0
-    distance.add(FEATURES[6:8])
-    assert distance.scores()["fid"] == pytest.approx(6, rel=0.2)
+    distance = SCORES["inception_distances"](types.SimpleNamespace(reference=REFERENCE))
+    distance.update(Block(None, {"inception": FEATURES[:6]}))
+    assert distance.compute()["fid"] is None
+    assert distance.compute()["kid"] > 0
+    distance.update(Block(None, {"inception": FEATURES[6:8]}))
+    assert distance.compute()["fid"] == pytest.approx(6, rel=0.2)
 
 
 def test_the_reference_does_not_grow_with_the_photos():
     tracemalloc.start()
-    reference = tally.Reference.empty(64)
+    reference = Reference.empty(64)
     for _ in range(40):
         reference = reference.adding(np.ones((1000, 64)))
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert reference.moments.samples == 40_000
     assert held < 6 * 1000 * 64 * 8
-
-
-@pytest.mark.parametrize(
-    ("caption", "edited"),
-    [
-        ("blue sky over red buses", "blue sky over blue buses"),
-        ("blue sky over bus", "blue sky over dog"),
-        ("blue sky", "blue sky"),
-    ],
-)
-def test_an_edit_changes_one_word_about_an_object(caption, edited):
-    vocabulary = Vocabulary(["blue", "sky", "over", "red", "bus", "buses", "dog"])
-    word_ids = vocabulary.read(Tagged(caption.split(), caption.split()), 6, True).word_ids
-    assert vocabulary.spell(ObjectEdits(vocabulary, ["Bus", "hot dog", "zebra"]).apply(word_ids, 0)) == edited

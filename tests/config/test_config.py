@@ -1,5 +1,6 @@
 import contextlib
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -67,6 +68,20 @@ def test_any_override_gives_a_config_or_a_user_error(key, value):
     with contextlib.suppress(UserError):
         loaded = config.load("coco", [f"--config.{key}={value}"])
         assert type(loaded[key]) is type(config.defaults()[key])
+
+
+def test_python_overrides_are_dotted_or_nested_and_leave_the_original_alone(tmp_path):
+    original = config.load("toy")
+    changes = {"train.steps": np.int64(7), "loss": {"kl": 2}, "pretrained.vgg": tmp_path}
+    loaded = config.load(original, changes)
+    assert (loaded.train.steps, loaded.loss.kl, loaded.pretrained.vgg) == (7, 2.0, str(tmp_path))
+    assert original == config.load("toy")
+
+
+@given(st.sampled_from(KEYS), st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8))
+def test_any_python_override_gives_a_config_or_a_user_error(key, value):
+    with contextlib.suppress(UserError):
+        assert type(config.load("coco", {key: value})[key]) is type(config.defaults()[key])
 
 
 def test_a_users_file_loads_and_its_typos_are_named(tmp_path):

@@ -1,0 +1,41 @@
+"""`ttig.load` and `ttig.export`."""
+
+from typing import TYPE_CHECKING, Literal
+
+from ttig.api import calls
+from ttig.api.calls import PathLike
+
+if TYPE_CHECKING:
+    from ttig.sampling.model import Model
+
+
+def load(path: PathLike) -> "Model":
+    """Opens a model.
+
+    Args:
+        path: A folder written by `fit` or `export`, or a Hugging Face repository of one, such as "owner/name".
+
+    Returns:
+        The model, ready to paint.
+    """
+    from ttig.sampling.model import Model
+
+    return Model.load(path)
+
+
+@calls.public
+def export(workdir: PathLike, out: PathLike, *, step: int | Literal["best"] | None = None) -> None:
+    """Writes a run's generator as a model that `load` opens, with a model card.
+
+    Args:
+        workdir: That of `train`.
+        out: A new folder.
+        step: A checkpoint's, or "best", as `evaluate` found. By default, the latest.
+    """
+    run, folder = calls.path("workdir", workdir), calls.path("out", out)
+    from ttig.reports import card
+    from ttig.storage import runs
+
+    model = runs.model_at(run, step)
+    model.save(folder, card.write_up(model, run))
+    print(f"Wrote the model of step {model.step:,} to {folder}.")

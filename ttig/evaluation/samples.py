@@ -1,0 +1,105 @@
+"""Paints the samples of an evaluation, and measures how they respond to edits."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from jaxtyping import Array, Bool, Float, Int, UInt8
+
+from ttig import build, ops
+from ttig.metrics import masked
+from ttig.runtime import sharding
+from ttig.storage.runs import Recipe
+from ttig.structs import Batch, Noise, Params
+from ttig.text.edits import ObjectEdits
+
+CHANGES = ("edit_inside", "edit_outside", "background_change", "diversity")
+
+_VARIED_SAMPLES = 1_000  # Only so many are painted again with changes.
+
+type Pixels = UInt8[Array, "B H W 3"]
+
+
+class Numbered(NamedTuple):
+    """This host's rows of a batch."""
+
+    batch: Batch
+    numbers: Int[Array, " rows"]  # Each sample's place in the whole evaluation.
+    span: range  # The numbers on all hosts.
+
+
+class _Request(NamedTuple):
+    """NumPy arrays on the host, as a `Batch` is."""
+
+    segmentation: UInt8[Array, "B H W"]
+    word_ids: Int[Array, "B T"]
+    noise_id: Int[Array, " B"]  # Fixes a sample's noise, whichever batch it falls in.
+
+
+class Samples:
+    """Serves every checkpoint that was trained with one recipe."""
+
+    def __init__(self, recipe: Recipe, classes: Sequence[str], mesh: Mesh, seed: int) -> None:
+        """`classes` are the data set's, whose names the edits look for."""
+        vocabulary = recipe.encoders.vocabulary
+        self._painter = build.painter(recipe.config, vocabulary.size, len(recipe.classes))
+        self._edits, self._mesh, self._seed = ObjectEdits(vocabulary, classes), mesh, seed
+        self._text_encoder = sharding.put(recipe.encoders.text_encoder, sharding.replicated(mesh))
+        self._compiled = sharding.jit_over(mesh, self._paint_on_devices, split=True)
+        self._compare = sharding.jit(changes, out_shardings=sharding.replicated(mesh))
+
+    def paint(self, generator: Params, examples: Numbered) -> Pixels:
+        return self._paint(generator, _request(examples))
+
+    def changes(self, generator: Params, examples: Numbered, painted: Pixels) -> dict[str, Array | np.ndarray]:
+        """Paints the samples again: with the object's word edited, with no object, and with other noise."""
+        if examples.span.start >= _VARIED_SAMPLES:
+            return {name: np.full(len(examples.span), np.nan, np.float32) for name in CHANGES}
+        plain = _request(examples)
+        edited_words: Any = np.stack(
+            list(map(self._edits.apply, np.asarray(plain.word_ids), examples.numbers.tolist()))
+        )
+        edited = self._paint(generator, plain._replace(word_ids=edited_words))
+        emptied = self._paint(generator, plain._replace(segmentation=0 * plain.segmentation))
+        reseeded = self._paint(generator, plain._replace(noise_id=-1 - plain.noise_id))  # No sample's own is negative.
+        facts = plain.segmentation > 0, (edited_words != plain.word_ids).any(axis=1), examples.numbers < _VARIED_SAMPLES
+        return self._compare(painted, edited, emptied, reseeded, *sharding.put_batch(self._mesh, facts))
+
+    def _paint(self, generator: Params, request: _Request) -> Pixels:
+        return self._compiled(generator, self._text_encoder, sharding.put_batch(self._mesh, request))
+
+    def _paint_on_devices(self, generator: Params, text_encoder: Params, request: _Request) -> Pixels:
+        def noise_of(noise_id: Array) -> Noise:
+            drawn = self._painter.generator.draw_noise(jax.random.fold_in(jax.random.key(self._seed), noise_id), 1)
+            return jax.tree.map(lambda x: x[0], drawn)
+
+        text = self._painter.text_encoder.bind({"params": text_encoder})(request.word_ids)
+        noise = jax.vmap(noise_of)(request.noise_id)
+        return ops.to_pixels(self._painter.generator.bind(generator)(request.segmentation, text, noise).images[-1])
+
+
+def changes(
+    plain: Pixels,
+    edited: Pixels,
+    emptied: Pixels,
+    reseeded: Pixels,
+    objects: Bool[Array, "B H W"],
+    was_edited: Bool[Array, " B"],
+    counts: Bool[Array, " B"],
+) -> dict[str, Float[Array, " B"]]:
+    """NaN for a sample to which a measure does not apply."""
+    has_both = counts & objects.any(axis=(1, 2)) & ~objects.all(axis=(1, 2))
+    editable = (has_both & was_edited)[:, None, None]
+    return {
+        "edit_inside": masked.change(plain, edited, objects & editable),
+        "edit_outside": masked.change(plain, edited, ~objects & editable),
+        "background_change": masked.change(emptied, plain, ~objects & has_both[:, None, None]),
+        "diversity": masked.change(plain, reseeded, jnp.broadcast_to(counts[:, None, None], objects.shape)),
+    }
+
+
+def _request(examples: Numbered) -> _Request:
+    return _Request(examples.batch.segmentation, examples.batch.word_ids, examples.numbers)

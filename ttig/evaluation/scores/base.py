@@ -1,0 +1,104 @@
+"""What a score is: it is shown a set of pictures block by block, and then sums them up."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Literal, NamedTuple, Protocol
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from ttig.evaluation.classifier import Classifier
+from ttig.metrics.distributions import Reference
+
+type Scores = dict[str, float | None]
+
+
+class Block(NamedTuple):
+    """Up to a thousand samples, in order. No block depends on the batch size or the devices."""
+
+    numbers: Int[np.ndarray, " N"]
+    seen: Mapping[str, np.ndarray]  # A row for each sample, under each name in `Score.reads`.
+
+
+class Column(NamedTuple):
+    """How tables show a number."""
+
+    heading: str
+    scale: float = 1
+    digits: int = 3
+    is_shown: bool = True
+
+
+class Captions(NamedTuple):
+    """Every sample's caption, as the judge reads it."""
+
+    sentences: Float[np.ndarray, "N D"]
+    image_id: Int[np.ndarray, " N"]
+    wording: Int[np.ndarray, " N"]  # Equal for captions that the judge cannot tell apart.
+
+
+class Context(Protocol):
+    """What a score may ask of the evaluation. Each is worked out when first asked for."""
+
+    @property
+    def samples(self) -> int: ...
+
+    @property
+    def texts(self) -> Sequence[str]:
+        """Each sample's caption, as typed."""
+
+    @property
+    def captions(self) -> Captions: ...
+
+    @property
+    def classifier(self) -> Classifier | None: ...
+
+    @property
+    def reference(self) -> Reference:
+        """Inception's features of the held-out photos."""
+
+
+class Score:
+    """A subclass defines `update` and `compute`. A new one is made for each set of pictures.
+
+    Attributes:
+        reads: What its blocks hold. "pixels" is uint8 [N, H, W, 3], and "objects" the masks, as booleans [N, H, W].
+            `evaluation/observers.py` has the others.
+        real_split: The photos that get the same score, to stand beside the samples'. None if it needs a generator.
+        columns: How tables show its numbers. By default, under their keys.
+    """
+
+    reads: ClassVar[tuple[str, ...]] = ("pixels", "objects")
+    real_split: ClassVar[Literal["val", "train"] | None] = "val"
+    columns: ClassVar[Mapping[str, Column]] = {}
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    def update(self, block: Block) -> None:
+        """Adds to what it has seen.
+
+        Args:
+            block: The next samples.
+        """
+        raise NotImplementedError
+
+    def compute(self) -> Scores:
+        """Sums up.
+
+        Returns:
+            Numbers by name, or None for one that cannot be had. NAME_std is shown as the error of NAME.
+        """
+        raise NotImplementedError
+
+
+def groups_of(samples: int, groups: int) -> Int[np.ndarray, " samples"]:
+    """Each sample's group, when they are cut into runs of about equal length."""
+    ends = np.arange(groups + 1) * samples // groups
+    return np.repeat(np.arange(groups), np.diff(ends))
+
+
+def mean_and_deviation(name: str, values: Sequence[float]) -> Scores:
+    return {
+        name: float(np.mean(values)) if values else None,
+        f"{name}_std": float(np.std(values)) if len(values) > 1 else None,
+    }
