@@ -53,8 +53,8 @@ def time_ours(sets: np.ndarray, weights: Path) -> dict[str, float]:
     a, b = (np.concatenate([look(params, batch) for batch in np.split(each, batches)]) for each in sets)
     inception = distributions.InceptionScore(10, len(classifier.head))
     inception.add(classifier.logits(a), np.arange(len(a)) * 10 // len(a))
-    fid = distributions.fid(*(distributions.Moments.none(2048).adding(x) for x in (a, b)))
-    scores = {"is": inception.by_split().mean(), "fid": fid, "kid": distributions.kid(a, b)}
+    fid, kid = distributions.frechet_distance(a, b), distributions.kernel_distance(a, b)
+    scores = {"is": inception.by_split().mean(), "fid": fid.value, "kid": kid.value}
     return scores | {"seconds": time.perf_counter() - start, "peak_gb": peak_gb()}
 
 

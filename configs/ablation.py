@@ -1,9 +1,9 @@
-"""The paper's baselines and ablations, at the size `coco` or `toy`: --config ablation:SIZE,VARIANT.
+"""The paper's baselines and ablations, at the size `coco`, `toy` or `photos`: --config ablation:SIZE,VARIANT.
 
     ttig pretrain --config ablation:toy,no_pos --data DATA --workdir ENCODERS
     ttig train --config ablation:toy,no_pos --data DATA --encoders ENCODERS --workdir RUN
 
-Variants that agree on the POS filter can share their encoders. docs/ablations.md has the toy scores.
+Variants that agree on the POS filter can share their encoders. docs/ablations.md describes them.
 """
 
 from ttig import UserError, config
@@ -29,14 +29,34 @@ VARIANTS = {
         "discriminator.sees_mask": True,  # Nothing else would tie the generator to it.
     },
 }
+# Each switches one of the paper's ideas in `photos64`.
+PHOTO_VARIANTS = {
+    "full": {},
+    "no_pos": VARIANTS["no_pos"],
+    "concat": VARIANTS["concat"],
+    "patch": {  # The stages' own discriminators, with no other loss.
+        "generator.stages": 3,
+        "discriminator.width": 16,
+        "loss.conditional": 0.0,
+        "loss.structure": 0.0,
+        "loss.word_level": 0.0,
+    },
+    "structure": {"loss.head_structure": 1.0},
+}
 
 
 def get_config(choice: str = "") -> config.Config:
     size, _, variant = choice.partition(",")
-    if size not in ("coco", "toy") or variant not in VARIANTS:
-        raise UserError(f"Write --config ablation:SIZE,VARIANT, with coco or toy, and one of {', '.join(VARIANTS)}.")
-    settings = _papers_recipe_at_toy_size() if size == "toy" else config.defaults()
-    settings.update_from_flattened_dict(VARIANTS[variant])
+    variants = PHOTO_VARIANTS if size == "photos" else VARIANTS
+    if size not in ("coco", "toy", "photos") or variant not in variants:
+        raise UserError(
+            f"Write --config ablation:SIZE,VARIANT, with coco or toy and one of {', '.join(VARIANTS)}, "
+            f"or with photos and one of {', '.join(PHOTO_VARIANTS)}."
+        )
+    settings = (
+        _papers_recipe_at_toy_size() if size == "toy" else config.load("photos64" if size == "photos" else "coco")
+    )
+    settings.update_from_flattened_dict(variants[variant])
     return settings
 
 

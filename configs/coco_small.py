@@ -19,5 +19,4 @@ def get_config() -> Config:
     config.pretrain.update(steps=240, retrieval_samples=1000, log_every=20, checkpoint_every=80)
     config.train.update(steps=6000, batch_size=8, log_every=50, checkpoint_every=1000, calibration_batches=32)
     config.train.update(generator_learning_rate=1e-3, discriminator_learning_rate=1e-3)
-    config.evaluate.segmenter_steps = 1500
     return config

@@ -24,5 +24,5 @@ def get_config() -> Config:
     config.pretrain.update(retrieval_samples=256, log_every=50, checkpoint_every=125)
     config.train.update(steps=1400, batch_size=8, max_words=8, log_every=100, checkpoint_every=700)
     config.train.update(generator_learning_rate=1e-2, discriminator_learning_rate=1e-3, calibration_batches=32)
-    config.evaluate.segmenter_steps = 300
+    config.evaluate.fitted_photos = 1000
     return config

@@ -13,12 +13,13 @@ import jax
 import nltk
 import pytest
 
-from tests import towers
+from tests import compiling, towers
 from tests.support import ROOT, TINY_FLAGS, ttig_command
 from ttig.data.sources import toy
 from ttig.text.tagging import Tagger
 
 jax.config.update("jax_num_cpu_devices", 4)
+compiling.remember_programs()
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -27,6 +28,7 @@ hypothesis.settings.load_profile("seeded")
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TTIG_PRETRAINED", str(towers.write_vgg(tmp_path_factory.mktemp("copies") / "vgg").parent))
         yield
 
 
@@ -61,6 +63,7 @@ def staged(tmp_path_factory):
     """A folder as `ttig stage` writes it for the photo recipe, with random weights."""
     folder = tmp_path_factory.mktemp("staged")
     towers.write_resnet18(folder / "resnet18")
+    towers.write_vgg(folder / "vgg")
     towers.write_minilm(folder / "minilm")
     return folder
 

@@ -40,7 +40,8 @@ TINY = {
     "train.max_words": 5,
     "train.checkpoint_every": 2,
     "train.calibration_batches": 2,
-    "evaluate.segmenter_steps": 20,
+    "evaluate.features": "vgg",  # The stand-in, which every test finds through the environment.
+    "evaluate.fitted_photos": 50,
 }
 TINY_PHOTOS = {
     "precision": "float32",
@@ -60,7 +61,7 @@ TINY_PHOTOS = {
     "train.max_words": 6,
     "train.checkpoint_every": 2,
     "train.calibration_batches": 2,
-    "evaluate.segmenter_steps": 2,
+    "evaluate.features": "vgg",
 }
 # Shortens compiling, for tests of something other than the losses.
 FEW_LOSSES = {f"loss.{name}": 0 for name in ("patch", "structure", "word_level", "damsm", "perceptual")}
@@ -79,7 +80,7 @@ def tiny_config(changes=None):
 
 def tiny_photos(staged):
     """The photo recipe's settings at a tiny size, with the stand-in towers."""
-    return TINY_PHOTOS | {f"pretrained.{name}": staged / name for name in ("resnet18", "minilm")}
+    return TINY_PHOTOS | {f"pretrained.{name}": staged / name for name in ("resnet18", "minilm", "vgg")}
 
 
 def ttig_command(*args, status=0):

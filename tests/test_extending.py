@@ -25,7 +25,7 @@ from ttig.models.text_encoders import TEXT_ENCODERS, Text, TextEncoder, TextModu
 from ttig.storage.importers import pretrained
 
 PLUGIN, PROGRAM = code_blocks("docs/extending.md", "python")
-SMALL = TINY | FEW_LOSSES | {"generator.stages": 1, "evaluate.samples": 12, "evaluate.segmenter_steps": 1}
+SMALL = TINY | FEW_LOSSES | {"generator.stages": 1, "evaluate.samples": 12, "evaluate.features": "none"}
 
 
 def forget_additions():
@@ -109,7 +109,6 @@ def test_a_source_and_a_text_encoder(tmp_path):
     TEXT_ENCODERS.add("bag", TextEncoder(BagOfWords))
     (tmp_path / "my.swatches").write_text("red maroon crimson salmon")
     settings = SMALL | {"text.encoder": "bag", "text.embedding_width": SMALL["text.width"]}
-    settings["pretrained.inception"] = "none"
     model = ttig.fit(tmp_path / "my.swatches", tmp_path / "work", config="toy", overrides=settings)
     assert json.loads((tmp_path / "work/run/ttig.json").read_text())["source"] == "swatches"
     assert model.config.text.encoder == "bag"

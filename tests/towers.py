@@ -23,6 +23,14 @@ def write_resnet18(folder, seed=0):
     return _save(folder, tensors)
 
 
+def write_vgg(folder, seed=0):
+    rng, tensors = np.random.default_rng(seed), {}
+    for number, inputs, outputs in ((0, 3, 64), (2, 64, 64), (5, 64, 128), (7, 128, 128)):
+        tensors[f"features.{number}.weight"] = rng.normal(size=(outputs, inputs, 3, 3)) / 2 / inputs**0.5
+        tensors[f"features.{number}.bias"] = rng.normal(size=outputs) / 4
+    return _save(folder, tensors)
+
+
 def write_minilm(folder, seed=0):
     """Its word pieces are single letters."""
     rng, tensors = np.random.default_rng(seed), {}

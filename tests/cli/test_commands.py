@@ -158,7 +158,7 @@ def test_inspect_replaces_only_its_own_sheet(trained, tmp_path, capsys):
 
 def test_a_picture_that_cannot_be_written_is_refused_at_the_start(trained, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(inference, "MAX_FRAMES", 2000)
+    monkeypatch.setattr("ttig.sampling.model.MAX_FRAMES", 2000)
     monkeypatch.delattr(model.Model, "interpolate")
     Image.new("1", (9, 9)).save("m.png")
     command = (

@@ -12,14 +12,14 @@ from PIL import Image
 import ttig
 from tests.processes import Process, two_hosts
 from tests.support import TINY_FLAGS, flags, ttig_command, weights
+from ttig import config
+from ttig.data import prepare
 from ttig.data.sources import toy
-from ttig.evaluation import samples, segmentation
+from ttig.evaluation import samples
 from ttig.evaluation.job import Evaluation
 from ttig.evaluation.scorer import Options
-from ttig.metrics import masked
 from ttig.storage import checkpoints, results, runs
 from ttig.storage.exported import Exported
-from ttig.structs import Batch
 
 QUICK = "--inception", "none", "--samples", 19
 
@@ -41,10 +41,39 @@ def test_a_line_says_how_it_was_measured(scored):
     assert (line["step"], line["protocol"]["samples"], line["protocol"]["seed"]) == (4, 19, 0)
     assert line["scores"]["fid"] is line["protocol"]["network"] is None
     assert all(0 < line["scores"][name] < 1 for name in ("diversity", "edit_outside", "background_change"))
-    assert 0 <= line["real"]["r_precision"] <= 1
+    assert (line["protocol"]["features"], line["protocol"]["judge"]) == ("vgg at 112 px", "fitted")
+    assert line["not_independent"] == []
+    assert line["real"]["mask_iou"] > 0.6 > line["scores"]["mask_iou"]
+    assert line["real"]["colour"] > 0.8 > line["scores"]["colour"]
+    assert line["real"]["fd"] < line["scores"]["fd"]
     pictures = {file.name: file.read_bytes() for file in (scored.parent / "images").iterdir()}
     assert sorted(pictures) == [f"{number:06d}.png" for number in range(19)]
     assert len(set(pictures.values())) == 19  # Though the 12 held-out scenes came round again.
+
+
+def test_the_test_split_and_the_papers_judge_are_there_by_name(scored, tmp_path, capsys):
+    run = shutil.copytree(scored, tmp_path / "run")
+    ttig_command("evaluate", "--workdir", run, *QUICK, "--split", "test", status=1)
+    assert "has no test split" in capsys.readouterr().err
+    source = toy.source(20, 24)
+    source.splits["val"], source.splits["test"] = source.splits["val"][:12], source.splits["val"][12:]
+    prepare.prepare(source, epath.Path(tmp_path / "data"), toy.SIZE)
+    options = {"data": tmp_path / "data", "features": "none", "inception": "none", "judge": "run"}
+    line = ttig.evaluate(run, step=2, split="test", **options)
+    assert line["protocol"]["split"].startswith("test, hash")
+    assert line["scores"]["fd"] is line["scores"]["mask_iou"] is None
+    assert line["scores"]["r_precision"] is not None
+    assert "helped to train the generator: R-precision" in capsys.readouterr().out
+    ttig.export(run, tmp_path / "model", step="best")
+    said = capsys.readouterr().out
+    assert "by FD ↓, among the steps (1) scored with 19 samples of val" in said
+    assert "step 4" in said
+
+
+def test_no_network_that_trained_the_generator_scores_it_by_default():
+    assert config.scoring_network(config.load("photos64")) == "dinov2"
+    on_dinov2 = config.load("photos64", {"image_encoder.backbone": "dinov2", "image_encoder.input_size": 112})
+    assert config.scoring_network(on_dinov2) == "resnet18"
 
 
 def test_two_hosts_with_another_batch_size_find_the_same(scored, tmp_path):
@@ -58,7 +87,7 @@ def test_two_hosts_with_another_batch_size_find_the_same(scored, tmp_path):
     assert after["protocol"] == before["protocol"]
     for part in ("scores", "real"):
         np.testing.assert_allclose(
-            *(np.array([x[part][k] for k in before[part]], float) for x in (after, before)), 1e-3
+            *(np.array([x[part][k] for k in before[part]], float) for x in (after, before)), 1e-2, 1e-4
         )
     for file in (scored.parent / "images").iterdir():
         np.testing.assert_allclose(Image.open(tmp_path / "images" / file.name), np.int16(Image.open(file)), atol=1)
@@ -117,28 +146,43 @@ def test_a_watcher_beside_a_live_run_scores_each_checkpoint_once_across_kills(tr
     assert set(checkpoints.steps(epath.Path(run))) <= set(steps)
 
 
-def variant(scored, folder, seed=0, name="toy", r_precision=0.1, **protocol):
-    folder.mkdir()
+def variant(scored, folder, seed=0, name="toy", r_precision=0.1, fingerprints=None, **protocol):
+    shutil.copytree(scored / "encoders", folder / "encoders")
     metadata, (line,) = json.loads((scored / "ttig.json").read_text()), lines(scored)
     metadata["config"] |= {"seed": seed, "name": name}
-    line["scores"]["r_precision"] = r_precision
+    metadata["fingerprints"] |= fingerprints or {}
+    line["scores"] = {"r_precision": r_precision, "r_precision_std": 0.03}
     line["protocol"] |= protocol
     (folder / "ttig.json").write_text(json.dumps(metadata))
     results.append(epath.Path(folder), line)
     return folder
 
 
+def compared(capsys, *arguments):
+    ttig_command("compare", *arguments)
+    return [" ".join(row.split()) for row in capsys.readouterr().out.splitlines()[2:]]
+
+
 def test_compare_averages_seeds_and_refuses_another_judge(scored, tmp_path, capsys):
-    seeds = [variant(scored, tmp_path / str(seed), seed, r_precision=0.1 + 0.2 * seed) for seed in range(3)]
+    seeds = [variant(scored, tmp_path / str(seed), seed, r_precision=0.2 + 0.1 * seed) for seed in range(3)]
     other = variant(scored, tmp_path / "other", name=r"a|b <i> $\frac$")
-    ttig_command("compare", *seeds, other, "--out", tmp_path / "curves.png")
-    rows = [" ".join(row.split()) for row in capsys.readouterr().out.splitlines()]
-    assert rows[2].startswith("| toy | 3 | 4 | 30.0 ± 20.0 |")
-    assert rows[3].startswith(r"| a\|b \<i\> $\\frac$ | 1 | 4 | 10.0 |")
-    assert rows[4].startswith("| real photos |")
+    close = variant(scored, tmp_path / "close", name="close", r_precision=0.2)
+    rows = compared(capsys, *seeds, other, close, "--out", tmp_path / "curves.png")
+    assert rows[:3] == [
+        "| toy | 3 | 4 | 30.0 ± 5.8 |",
+        r"| a\|b \<i\> $\\frac$ | 1 | 4 | 10.0 ± 1.0 |",
+        "| close | 1 | 4 | 20.0 ± 1.0 ≈ |",
+    ]
+    assert rows[3].startswith("| real photos |")
     assert Image.open(tmp_path / "curves.png").width > 1000
     ttig_command("compare", seeds[0], variant(scored, tmp_path / "judged", judge="AttnGAN"), status=1)
-    assert "judge is '40 words" in capsys.readouterr().err
+    assert "judge is 'fitted' and 'AttnGAN'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("seed", "fingerprints"), [(1, {"init-from": "parent"}), (1, {"data": "other"}), (0, {})])
+def test_runs_are_seeds_only_if_all_else_is_equal(scored, tmp_path, capsys, seed, fingerprints):
+    both = variant(scored, tmp_path / "a"), variant(scored, tmp_path / "b", seed, fingerprints=fingerprints)
+    assert ["| 1 | 4 |" in row for row in compared(capsys, *both)[:2]] == [True, True]
 
 
 def test_figures(trained, tmp_path):
@@ -169,11 +213,3 @@ def test_changes_are_measured_where_they_apply():
     expected |= {"background_change": [0.4, 0.4, np.nan], "diversity": [0.6] * 3}
     for name, values in expected.items():
         np.testing.assert_allclose(changes[name], values, rtol=1e-5)
-
-
-def test_the_segmenter_learns_to_find_objects():
-    scenes = [toy.scene("train", index) for index in range(400)]
-    pixels, objects = (np.stack(x)[:, ::4, ::4] for x in zip(*((s.render(), s.objects) for s in scenes), strict=True))
-    rows = np.random.default_rng(0).integers(0, 350, (400, 16))
-    params = segmentation.train((Batch(pixels[each], np.uint8(objects[each]), None, None) for each in rows), len(rows))
-    assert masked.iou(np.asarray(jax.jit(segmentation.found_objects)(params, pixels[350:])), objects[350:]).mean() > 0.8

@@ -13,8 +13,9 @@ from huggingface_hub import hf_hub_download
 from PIL import Image, ImageOps
 
 from tests.support import ttig_command
-from ttig import config, ops
+from ttig import config
 from ttig.evaluation.classifier import Classifier
+from ttig.evaluation.features import FeatureNetwork
 from ttig.evaluation.judge import Judge
 from ttig.evaluation.scores import SCORES, Block
 from ttig.metrics import distributions
@@ -77,14 +78,37 @@ def test_features_and_scores_equal_torch_fidelitys(name, photos, tmp_path):
 
     options = {"kid_subsets": 1, "kid_subset_size": 24, "verbose": False}
     expected = torch_fidelity.metric_kid.kid_features_to_metric(theirs[:24], theirs[24:], **options)
-    assert distributions.kid(ours[:24], ours[24:]) == pytest.approx(
+    assert distributions.kernel_distance(ours[:24], ours[24:]).value == pytest.approx(
         expected["kernel_inception_distance_mean"], rel=1e-3
     )
 
     statistics = [torch_fidelity.metric_fid.fid_features_to_statistics(x.double()) for x in theirs.split(24)]
     expected = torch_fidelity.metric_fid.fid_statistics_to_metric(*statistics, verbose=False)
-    moments = [distributions.Moments.none(2048).adding(x) for x in np.split(ours, 2)]
-    assert distributions.fid(*moments) == pytest.approx(expected["frechet_inception_distance"], rel=1e-3)
+    assert distributions.frechet_distance(*np.split(ours, 2)).value == pytest.approx(
+        expected["frechet_inception_distance"], rel=1e-3
+    )
+
+
+@pytest.mark.parametrize(("size", "input_size"), [(64, 112), (128, 112), (256, 224)])
+def test_the_distances_in_dinov2s_features_equal_pytorchs(photos, size, input_size):
+    pictures = np.stack([Image.fromarray(photo).resize((size, size)) for photo in photos])
+    settings = config.load("photos64", {"generator.image_size": size})
+    network = FeatureNetwork.load(settings)
+    look = jax.jit(network.look)
+    ours = np.concatenate([look(network.params, batch).overall for batch in np.split(pictures, 6)])
+
+    original = pytest.importorskip("transformers").AutoModel.from_pretrained(settings.pretrained.dinov2).eval()
+    pixels = torch.tensor(pictures).movedim(-1, 1) / 255
+    resized = torch.nn.functional.interpolate(pixels, input_size, mode="bicubic", antialias=True)
+    with torch.no_grad():
+        normalise = torchvision.transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+        theirs = original(normalise(resized)).pooler_output.double()
+    statistics = [torch_fidelity.metric_fid.fid_features_to_statistics(x) for x in theirs.split(24)]
+    (expected,) = torch_fidelity.metric_fid.fid_statistics_to_metric(*statistics, verbose=False).values()
+    assert distributions.frechet_distance(*np.split(ours, 2)).value == pytest.approx(expected, rel=1e-3)
+    options = {"kid_subsets": 1, "kid_subset_size": 24, "verbose": False}
+    expected, _ = torch_fidelity.metric_kid.kid_features_to_metric(*theirs.split(24), **options).values()
+    assert distributions.kernel_distance(*np.split(ours, 2)).value == pytest.approx(expected, rel=1e-3)
 
 
 def test_attngans_encoders_judge_as_they_do_in_pytorch(photos, tmp_path, capsys):
@@ -109,7 +133,7 @@ def test_attngans_encoders_judge_as_they_do_in_pytorch(photos, tmp_path, capsys)
         _, (finals, _) = text["rnn"](text["encoder"](torch.arange(1, 6)))
         overall = image.emb_cnn_code(pooled(image, torch.tensor(photos[:2]).movedim(-1, 1)))
     np.testing.assert_allclose(judge.sentences([word_ids]), nn.functional.normalize(finals.reshape(1, -1)), atol=1e-5)
-    looked = jax.jit(judge.look)(judge.image_encoder, ops.from_pixels(photos[:2]), None)
+    looked = jax.jit(judge.look)(judge.image_encoder, photos[:2], photos[:2, ..., 0], None)
     np.testing.assert_allclose(looked, nn.functional.normalize(overall), atol=1e-4)
 
     class Runs:

@@ -24,11 +24,12 @@ def test_it_gives_the_scores_of_the_exported_weights_alone(trained, tmp_path):
     run = epath.Path(shutil.copytree(trained / "run", tmp_path / "run"))
     for step, iou in ((2, 0.111), (2, 0.222), (4, 0.444)):
         line = {"step": step, "weights": folders.digest(runs.generator_at(run, step).generator), "pos_filter": True}
-        line |= {"protocol": {"samples": 12, "network": None, "judge": "ours"}}
+        line |= {"protocol": {"samples": 12, "seed": 0, "network": None, "judge": "ours", "data": "9 other photos"}}
         results.append(run, line | {"scores": {"mask_iou": iou}, "real": {"mask_iou": 0.9}})
     ttig_command("export", "--workdir", run, "--step", 2, "--out", tmp_path / "model")
     text = " ".join((tmp_path / "model/README.md").read_text().split())
     assert "| mask IoU ↑ | 0.222 | 0.900 |" in text
+    assert "On **another data set** than it was trained on" in text
     assert "0.111" not in text
     assert "0.444" not in text
 

@@ -67,7 +67,10 @@ def test_every_command_works_in_a_bucket(bucket, trained):
 def test_staged_weights_equal_their_source(bucket, tmp_path):
     rng = np.random.default_rng(0)
     vgg = {f"features.{n}.{part}": rng.random((2, 3, 4, 5)) for n in (0, 2, 5, 7, 10) for part in ("weight", "bias")}
-    source = vgg | {"Mixed_7c.branch_pool.conv.weight": rng.random(1)}
+    source = vgg | {
+        "Mixed_7c.branch_pool.conv.weight": rng.random(1),
+        "encoder.layer.11.layer_scale2.lambda1": rng.random(1),
+    }
     safetensors.numpy.save_file(source, tmp_path / "model.safetensors")
     sources = [f"--config.pretrained.{network}={tmp_path}" for network in config.defaults().pretrained]
     ttig_command("stage", "--out", f"{BUCKET}/weights", *sources)

@@ -1,6 +1,6 @@
 import pytest
 
-from ttig.text.edits import ObjectEdits
+from ttig.text.edits import ColourWords, ObjectEdits
 from ttig.text.tagging import Tagged
 from ttig.text.vocabulary import Vocabulary
 
@@ -17,3 +17,13 @@ def test_an_edit_changes_one_word_about_an_object(caption, edited):
     vocabulary = Vocabulary(["blue", "sky", "over", "red", "bus", "buses", "dog"])
     word_ids = vocabulary.read(Tagged(caption.split(), caption.split()), 6, True).word_ids
     assert vocabulary.spell(ObjectEdits(vocabulary, ["Bus", "hot dog", "zebra"]).apply(word_ids, 0)) == edited
+
+
+def test_colours_are_replaced_by_others_that_objects_have():
+    vocabulary = Vocabulary(["red", "blue", "green", "petals", "leaves"])
+    captions = ["red petals", "blue petals", "red petals green leaves", "petals"]
+    word_ids = [vocabulary.read(Tagged(text.split(), text.split()), 5, True).word_ids for text in captions]
+    colours = ColourWords(vocabulary, word_ids)
+    assert colours.named == ["red", "blue", None, None]
+    recoloured = [vocabulary.spell(colours.apply(ids, number)) for number, ids in enumerate(word_ids)]
+    assert recoloured == ["blue petals", "red petals", "blue petals blue leaves", "petals"]

@@ -40,7 +40,7 @@ def root(tmp_path_factory, staged):
 
 @pytest.fixture(scope="module")
 def settings(staged):
-    return flags(tiny_photos(staged) | {"pretrained.inception": "none"})
+    return flags(tiny_photos(staged))
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def fit(root, settings):
 @pytest.fixture(scope="module")
 def fitted(root, staged):
     """What the Python call returns, and what it logs. The other tests go on from its workdir with the command."""
-    logged, overrides = {}, tiny_photos(staged) | {"pretrained.inception": "none"}
+    logged, overrides = {}, tiny_photos(staged)
     model = ttig.fit(str(root / "photos/list.csv"), root / "work", overrides=overrides, on_log=logged.__setitem__)
     return model, logged
 

@@ -33,9 +33,11 @@ def export(workdir: PathLike, out: PathLike, *, step: int | Literal["best"] | No
         step: A checkpoint's, or "best", as `evaluate` found. By default, the latest.
     """
     run, folder = calls.path("workdir", workdir), calls.path("out", out)
-    from ttig.reports import card
-    from ttig.storage import runs
+    from ttig.reports import card, tables
+    from ttig.storage import results, runs
 
     model = runs.model_at(run, step)
     model.save(folder, card.write_up(model, run))
+    if step == "best":
+        print(tables.describe_choice(results.choosing(run)))
     print(f"Wrote the model of step {model.step:,} to {folder}.")

@@ -13,7 +13,9 @@ def evaluate(
     *,
     step: int | Literal["best"] | None = None,
     watch: bool = False,
+    split: Literal["val", "test"] = "val",
     data: PathLike | None = None,
+    features: str | None = None,
     judge: PathLike | None = None,
     inception: PathLike | None = None,
     samples: int | None = None,
@@ -30,8 +32,10 @@ def evaluate(
         workdir: That of `train`.
         step: A checkpoint's, or "best". By default, the latest.
         watch: Whether to score each checkpoint instead, until training ends.
+        split: The photos to score on. Only "val" chooses the best step.
         data: A data set, whose held-out photos are used. By default, the run's.
-        judge: The encoders behind R-precision. By default, the run's.
+        features: The frozen backbone behind the default scores, or "none". By default, the config's.
+        judge: Of R-precision: a folder of encoders, or "run" for the run's own. By default, one is fitted.
         inception: The weights behind IS, FID and KID, or "none". By default, the config's.
         samples: How many. By default, the config's.
         seed: Picks the samples and their noise.
@@ -58,6 +62,7 @@ def evaluate(
     options = Options(
         samples=None if samples is None else whole_number("samples", samples, least=1),
         seed=whole_number("seed", seed, least=0),
+        split=split,
         batch_size=None if batch_size is None else whole_number("batch_size", batch_size, least=1),
         filter_captions=bool(filter_captions),
         cache=optional_path("cache", cache),
@@ -65,7 +70,8 @@ def evaluate(
     evaluation = Evaluation(
         workdir=calls.path("workdir", workdir),
         data=optional_path("data", data),
-        judge=optional_path("judge", judge),
+        features=features,
+        judge="run" if judge == "run" else optional_path("judge", judge),
         inception=None if inception is None else str(calls.path("inception", inception)),
         options=options,
         show=tables.print_result,

@@ -11,7 +11,11 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "evaluate", evaluate, "ttig evaluate --workdir RUN --watch")
     add_path(parser, "--workdir", "the workdir of `ttig train`; scores go to its results.jsonl")
     add_path(parser, "--data", "a data set, whose held-out photos are used (default: the run's)", required=False)
-    add_path(parser, "--judge", "the encoders behind R-precision (default: the run's)", required=False)
+    _add_split(parser)
+    parser.add_argument("--features", metavar="NAME", help="the backbone behind the default scores, or none")
+    parser.add_argument(
+        "--judge", help="of R-precision: a folder of encoders, or run for the run's own (default: one is fitted)"
+    )
     parser.add_argument(
         "--inception",
         metavar="SOURCE",
@@ -36,6 +40,7 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, "compare", compare, "ttig compare RUN1 RUN2 --out curves.png")
     parser.add_argument("runs", type=arguments.path, nargs="+", metavar="RUN", help="scored by `ttig evaluate`")
     add_path(parser, "--out", "a picture of each score against the step", required=False)
+    _add_split(parser)
     arguments.add_overwrite(parser)
 
     parser = add_command(commands, "figures", figures, "ttig figures FULL_MODEL OTHER_MODEL --data DATA --out FIGURES")
@@ -53,6 +58,10 @@ def add_commands(commands: Commands) -> None:
     add_path(parser, "--out", "a new folder, for `ttig evaluate --judge`")
 
 
+def _add_split(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--split", choices=("val", "test"), default="val", help="the held-out photos (default: val)")
+
+
 def evaluate(args: argparse.Namespace) -> None:
     """Scores a checkpoint, beside the real photos' own scores."""
     arguments.join_hosts(args)
@@ -60,7 +69,9 @@ def evaluate(args: argparse.Namespace) -> None:
         args.workdir,
         step=args.step,
         watch=args.watch,
+        split=args.split,
         data=args.data,
+        features=args.features,
         judge=args.judge,
         inception=args.inception,
         samples=args.samples,
@@ -80,7 +91,7 @@ def compare(args: argparse.Namespace) -> None:
     from ttig.imaging import images
     from ttig.reports.compare import Comparison
 
-    comparison = Comparison.read(args.runs)
+    comparison = Comparison.read(args.runs, args.split)
     print(comparison.table())
     if args.out:
         images.write(args.out, comparison.plot())

@@ -11,6 +11,8 @@ from ttig.config.settings import (
     flatten,
     from_dict,
     pretrained_networks,
+    scoring_network,
+    trained_with,
     with_batch_sizes,
 )
 
@@ -26,6 +28,8 @@ __all__ = [
     "load",
     "presets",
     "pretrained_networks",
+    "scoring_network",
+    "trained_with",
     "validate",
     "with_batch_sizes",
 ]

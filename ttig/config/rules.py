@@ -74,6 +74,8 @@ def _of_each_value(config: Config) -> Iterator[_Rule]:
     yield _Rule("data.zoom", 1 <= config.data.zoom <= 4, "from 1 to 4: it is the photo's short side over the crop's")
     yield _Rule("pretrain.decay_per_epoch", config.pretrain.decay_per_epoch <= 1, "at most 1, such as 0.98")
     yield _Rule("evaluate.samples", config.evaluate.samples >= SCORE_GROUPS, f"at least {SCORE_GROUPS}")
+    choices = ["auto", "none", *(name for name, backbone in BACKBONES.items() if backbone.weights)]
+    yield _Rule("evaluate.features", config.evaluate.features in choices, "one of " + ", ".join(choices))
 
 
 def _of_the_encoders(config: Config) -> Iterator[_Rule]:

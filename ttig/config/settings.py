@@ -21,6 +21,7 @@ GAN_SECTIONS = ("generator", "discriminator")
 
 _COCO_TRAIN_IMAGES = 82_783
 _OPEN_SECTIONS = ("loss", "pretrained")  # A user's own code may add settings to these.
+_RETIRED = ("evaluate.segmenter_steps",)  # Stored configs of format versions 1 to 3 have these.
 _LOSS_WEIGHTS = {
     "conditional": 1.0,
     "patch": 1.0,
@@ -135,7 +136,8 @@ def defaults() -> Config:
             },
             "evaluate": {
                 "samples": 30_000,  # Or as many as there are held-out captions, if that is fewer.
-                "segmenter_steps": 10_000,
+                "features": "auto",  # The frozen backbone behind the default scores, or "none".
+                "fitted_photos": 10_000,  # The most training photos to which the mask probe and the judge are fitted.
             },
         }
     ).lock()
@@ -174,7 +176,7 @@ def from_dict(values: Mapping[str, Any]) -> Config:
     Returns:
         The defaults, with these values in their place.
     """
-    config, flat = defaults(), flatten(values)
+    config, flat = defaults(), {key: value for key, value in flatten(values).items() if key not in _RETIRED}
     for key, value in flat.items():
         section, _, name = key.partition(".")
         if section in _OPEN_SECTIONS and name and name not in config[section]:
@@ -188,6 +190,8 @@ def from_dict(values: Mapping[str, Any]) -> Config:
 def require_known(keys: Iterable[str], config: Config) -> None:
     known = flatten(config.to_dict())
     for key in keys:
+        if key in _RETIRED:
+            raise UserError(f"The setting {key} no longer exists, as nothing needs it. Leave it out.")
         if key not in known:
             closest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
             raise UserError(f"There is no setting {key!r}. Did you mean {closest!r}?")
@@ -197,6 +201,20 @@ def pretrained_networks() -> dict[str, Weights]:
     """By their names in `config.pretrained`."""
     backbones = {name: backbone.weights for name, backbone in BACKBONES.items() if backbone.weights}
     return backbones | {name: encoder.tower.weights for name, encoder in TEXT_ENCODERS.items() if encoder.tower}
+
+
+def trained_with(config: Config) -> set[str]:
+    """The image networks whose verdicts shape this config's generator."""
+    uses_vgg = config.loss.perceptual and config.perceptual_network == "vgg"
+    return {config.image_encoder.backbone, "vgg"} if uses_vgg else {config.image_encoder.backbone}
+
+
+def scoring_network(config: Config, choice: str | None = None) -> str | None:
+    """The backbone behind the default scores. `choice` takes the place of `evaluate.features`."""
+    choice = choice or config.evaluate.features
+    if choice == "auto":
+        return "resnet18" if "dinov2" in trained_with(config) else "dinov2"
+    return None if choice == "none" else choice
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

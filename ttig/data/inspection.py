@@ -11,7 +11,6 @@ from tqdm.auto import tqdm
 from ttig.config import Config
 from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Example, Prepared
-from ttig.data.source import SPLITS
 from ttig.imaging import sheets
 from ttig.text.vocabulary import Fate
 
@@ -24,7 +23,7 @@ _COMMONEST = 10
 def describe(data: Prepared, config: Config) -> Iterator[str]:
     """Lines of text. The config decides which words are dropped."""
     yield f"vocabulary: {len(data.vocabulary.words):,} words; classes: {len(data.classes)}"
-    for split in SPLITS:
+    for split in filter(data.count, data.report["splits"]):
         yield f"\n{split}: {data.count(split):,} photos, {data.count(split, 'captions'):,} captions"
         yield from (f"  {line}" for line in _statistics(data, split, config))
 

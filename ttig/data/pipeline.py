@@ -17,6 +17,12 @@ from ttig.text.tagging import Tagged
 from ttig.text.vocabulary import Vocabulary
 
 
+class Caption(NamedTuple):
+    image_id: int
+    text: str  # As typed.
+    word_ids: Int[np.ndarray, " T"]
+
+
 class _Plan(NamedTuple):
     """An example before decoding, with every choice about it made."""
 
@@ -67,12 +73,19 @@ class Pipeline:
             .as_numpy_iterator()
         )
 
-    def captions(self, split: str, count: int) -> Iterator[tuple[int, str]]:
-        """The image id and the caption, as typed, of each of the first examples."""
+    def captions(self, split: str, count: int) -> Iterator[Caption]:
+        """That of each of the first examples."""
         records = self.data.records(split)
         picks = order.picks(self.config.seed, 0, count, len(records))
         for index, turn in zip(picks.example.tolist(), picks.caption, strict=True):
-            yield index, Example.parse(records[index]).caption(turn)[0]
+            text, tagged = Example.parse(records[index]).caption(turn)
+            yield Caption(index, text, self._word_ids(tagged))
+
+    def all_captions(self, split: str, count: int) -> Iterator[list[str]]:
+        """Every caption, as typed, of each of the first examples' photos."""
+        records = self.data.records(split)
+        for index in order.picks(self.config.seed, 0, count, len(records)).example.tolist():
+            yield [text for text, _ in Example.parse(records[index]).captions]
 
     def all_word_ids(self, split: str) -> tuple[Int[np.ndarray, "N T"], Int[np.ndarray, " N"]]:
         """The word ids of every caption, in the photos' order, and the image id of each."""

@@ -16,7 +16,7 @@ from PIL import Image
 from tqdm.auto import tqdm
 
 from ttig.data import schema
-from ttig.data.source import SPLITS, LeftOut, Pair, Record, Source
+from ttig.data.source import SPLITS, TEST, LeftOut, Pair, Record, Source
 from ttig.errors import UserError
 from ttig.storage import folders
 from ttig.text.tagging import Tagged
@@ -42,15 +42,16 @@ class _Tally:
     left_out: collections.Counter[str]
     counts: dict[str, dict[str, int]] = dataclasses.field(default_factory=dict)
     train_words: set[str] = dataclasses.field(default_factory=set)
-    train_photos: dict[bytes, str] = dataclasses.field(default_factory=dict)  # Names, by hash.
+    photos: dict[bytes, tuple[str, str]] = dataclasses.field(default_factory=dict)  # The split and name, by hash.
     digest: Any = dataclasses.field(default_factory=hashlib.sha256)
+    test_digest: Any = dataclasses.field(default_factory=hashlib.sha256)  # Apart, as no training depends on it.
 
 
 def prepare(source: Source, out: epath.Path, size: int, skip_faulty: bool = False) -> dict[str, Any]:
     """Stores each photo with a short side of at most `size`. Returns the report."""
     tally = _Tally(list(source.faults), +source.left_out)
     with folders.creating(out) as draft:
-        for split in SPLITS:  # Train comes first, as val is checked against it.
+        for split in (*SPLITS, TEST) if source.splits.get(TEST) else SPLITS:  # Each is checked against those before.
             with contextlib.closing(schema.open_writer(draft, split)) as writer:
                 for serialized in _examples(source, split, size, tally):
                     writer.write(serialized)
@@ -64,10 +65,11 @@ def prepare(source: Source, out: epath.Path, size: int, skip_faulty: bool = Fals
             "skipped": len(tally.faults),
             "faults": tally.faults,
         }
-        schema.write_tfds_metadata(draft, {split: tally.counts[split]["images"] for split in SPLITS})
+        schema.write_tfds_metadata(draft, {split: n["images"] for split, n in tally.counts.items() if n["images"]})
         folders.write_text_tools(draft, source.tagger, Vocabulary(sorted(tally.train_words)))
         folders.write_json(draft / schema.REPORT, report, indent=2)
-        folders.write_metadata(draft, folders.Kind.DATA, fingerprint=tally.digest.hexdigest(), classes=source.classes)
+        hashes = {"fingerprint": tally.digest.hexdigest(), "test_fingerprint": tally.test_digest.hexdigest()}
+        folders.write_metadata(draft, folders.Kind.DATA, **hashes, classes=source.classes)
     return report
 
 
@@ -87,8 +89,8 @@ def summary(report: dict[str, Any]) -> str:
 
 
 def _examples(source: Source, split: str, size: int, tally: _Tally) -> Iterator[bytes]:
-    records, is_train = source.splits[split], split == "train"
-    encode = functools.partial(_encode, source=source, size=size, known=None if is_train else tally.train_words)
+    records = source.splits[split]
+    encode = functools.partial(_encode, source=source, size=size, split=split, known=tally.train_words)
     counts = tally.counts[split] = {"images": 0, "captions": 0}
     results = tqdm(_in_parallel(encode, records), split, len(records), unit=" photos", disable=None)
     for record, result in zip(records, results, strict=True):
@@ -96,18 +98,20 @@ def _examples(source: Source, split: str, size: int, tally: _Tally) -> Iterator[
         tally.left_out.update(result.left_out)
         if result.serialized is None:
             continue
-        if is_train:
-            tally.train_photos[result.photo_hash] = record.name
-            tally.train_words.update(*(tagged.tokens for _, tagged in result.captions))
-        elif twin := tally.train_photos.get(result.photo_hash):
+        other, twin = tally.photos.setdefault(result.photo_hash, (split, record.name))
+        if other != split:
             if source.official:
-                tally.left_out["val photos that train has too"] += 1
+                tally.left_out[f"{split} photos that {other} has too"] += 1
             else:
-                tally.faults.append(f"{record.name} is in both train and val: {twin} is the same photo. Remove one.")
+                tally.faults.append(
+                    f"{record.name} is in both {other} and {split}: {twin} is the same photo. Remove one."
+                )
             continue
+        if split == "train":
+            tally.train_words.update(*(tagged.tokens for _, tagged in result.captions))
         counts["images"] += 1
         counts["captions"] += len(result.captions)
-        tally.digest.update(result.serialized)
+        (tally.test_digest if split == TEST else tally.digest).update(result.serialized)
         yield result.serialized
 
 
@@ -122,8 +126,8 @@ def _require_usable(tally: _Tally, skip_faulty: bool) -> None:
             raise UserError("\n".join([*tally.faults, summary]))
 
 
-def _encode(record: Record, source: Source, size: int, known: Container[str] | None) -> _Encoded:
-    """`known` is the training vocabulary, if the record is held out."""
+def _encode(record: Record, source: Source, size: int, split: str, known: Container[str]) -> _Encoded:
+    """`known` is the training vocabulary."""
     captions, faults, left_out = [], [], []
     for typed in record.captions:
         text = typed.encode(errors="replace").decode()  # JSON can hold half of an emoji.
@@ -139,8 +143,8 @@ def _encode(record: Record, source: Source, size: int, known: Container[str] | N
             faults.append(
                 f"{record.name}: the caption {text!r} has no usable word (noun, verb, adjective or preposition)."
             )
-        elif known is not None and not any(token in known for token in kept):
-            left_out.append("val captions with no word from train")
+        elif split != "train" and not any(token in known for token in kept):
+            left_out.append(f"{split} captions with no word from train")
         else:
             captions.append((text, tagged))
     try:

@@ -11,6 +11,8 @@ import tensorflow_datasets as tfds
 from array_record.python.array_record_module import ArrayRecordWriter
 from etils import epath
 
+from ttig.data.source import TEST
+from ttig.errors import UserError
 from ttig.storage import buckets, folders
 from ttig.text.tagging import Tagged
 from ttig.text.vocabulary import Vocabulary
@@ -101,6 +103,7 @@ class Prepared:
     classes: Sequence[str]
     vocabulary: Vocabulary
     report: dict[str, Any]
+    test_fingerprint: str  # The other leaves the test split out.
 
     @classmethod
     def open(cls, folder: epath.Path) -> "Prepared":
@@ -108,10 +111,25 @@ class Prepared:
         vocabulary, report = folders.read_vocabulary(folder), folders.read_json(folder / REPORT)
         photos, words = report["splits"]["train"]["images"], len(vocabulary.words)
         fingerprint = f"{photos:,} training photos, {words:,} words, hash {metadata['fingerprint'][:16]}"
-        return cls(folder, fingerprint, metadata["classes"], vocabulary, report)
+        return cls(
+            folder, fingerprint, metadata["classes"], vocabulary, report, metadata.get("test_fingerprint", "")[:16]
+        )
 
     def count(self, split: str, of: str = "images") -> int:
         return self.report["splits"][split][of]
+
+    def require_split(self, split: str) -> None:
+        if split not in ("val", TEST):
+            raise UserError(f"--split is {split!r}. It must be val or {TEST}.")
+        if not self.report["splits"].get(split, {}).get("images"):
+            raise UserError(
+                f"{self.folder} has no {split} split. Mark photos as {split} in the source, prepare it again, "
+                "and name the result with --data."
+            )
+
+    def name_of_split(self, split: str) -> str:
+        """With `fingerprint`, it tells any two sets of held-out photos apart."""
+        return f"{TEST}, hash {self.test_fingerprint}" if split == TEST else split
 
     def records(self, split: str) -> Any:
         """The split's serialised examples, by index. Random reads from a bucket would each take a round trip."""

@@ -9,7 +9,8 @@ from PIL import Image
 
 from ttig.text.tagging import Tagger
 
-SPLITS = ("train", "val")
+SPLITS = ("train", "val")  # Every data set has these.
+TEST = "test"  # Some have this too. It is scored on request, and chooses nothing.
 
 
 class Pair(NamedTuple):

@@ -12,10 +12,12 @@ from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Prepared
 from ttig.errors import UserError
 from ttig.evaluation.classifier import Classifier
+from ttig.evaluation.features import FeatureNetwork
 from ttig.evaluation.judge import Judge
-from ttig.evaluation.scorer import Options, Scorer
+from ttig.evaluation.scorer import Networks, Options, Scorer
 from ttig.runtime import hosts
 from ttig.storage import checkpoints, files, folders, history, results, runs
+from ttig.storage.importers import pretrained
 
 
 class _Progress(NamedTuple):
@@ -26,9 +28,10 @@ class _Progress(NamedTuple):
 @dataclasses.dataclass
 class Evaluation:
     workdir: epath.Path
-    data: epath.Path | None = None  # Each of these three is by default the run's own.
-    judge: epath.Path | None = None
+    data: epath.Path | None = None  # Each of these three is by default what the run names.
+    features: str | None = None
     inception: str | None = None
+    judge: epath.Path | Literal["run"] | None = None  # By default, one is fitted.
     options: Options = dataclasses.field(default_factory=Options)
     show: Callable[[results.Line, bool], None] = lambda line, is_best: None  # Gets each new result.
     _scorers: dict[str, Scorer] = dataclasses.field(default_factory=dict, init=False)
@@ -91,12 +94,12 @@ class Evaluation:
         scorer = self._scorer_of(found.step, self._metadata())
         scores = scorer.score(found.generator, save_images)
         line = {"step": found.step, "weights": folders.digest(found.generator), **_setting(scorer)}
-        line |= {"scores": scores, "real": scorer.real_scores}
+        line |= {"scores": scores, "real": scorer.real_scores, "not_independent": scorer.not_independent}
 
         def write() -> bool:  # The line comes last: a watcher that is killed before it does both again.
-            best = results.keep_if_best(self.workdir, line, found.generator)
+            leads_its_protocol = results.keep_if_best(self.workdir, line, found.generator)
             results.append(self.workdir, line)
-            return best
+            return leads_its_protocol and line["protocol"] == results.choosing(self.workdir)[0]["protocol"]
 
         self.show(line, hosts.on_lead(write))
         return line
@@ -109,11 +112,17 @@ class Evaluation:
         key = results.key(history.settings_at(metadata, step))
         if key not in self._scorers:
             recipe = runs.recipe_at(self.workdir, step)
-            judge = Judge.load(self.judge) if self.judge else Judge.of(recipe.encoders)
-            classifier = Classifier.unless_none(self.inception or recipe.config.pretrained.inception)
             data = Prepared.open(self.data) if self.data else _data_of(self.workdir, metadata)
-            self._scorers[key] = Scorer(recipe, data, judge, classifier, self.options, Pipeline)
+            data.require_split(self.options.split)  # Before any download.
+            self._scorers[key] = Scorer(recipe, data, self._networks(recipe), self.options, Pipeline)
         return self._scorers[key]
+
+    def _networks(self, recipe: runs.Recipe) -> Networks:
+        judge = None
+        if self.judge:
+            judge = Judge.of(recipe.encoders) if isinstance(self.judge, str) else Judge.load(self.judge)
+        inception = self.inception or pretrained.source_of(recipe.config, "inception")
+        return Networks(FeatureNetwork.load(recipe.config, self.features), Classifier.unless_none(inception), judge)
 
 
 def _require_room_for_a_run(folder: epath.Path) -> None:

@@ -1,27 +1,30 @@
-"""The text and image encoders that R-precision trusts: a run's own, any others, or AttnGAN's."""
+"""A pair of DAMSM encoders as R-precision's judge: a run's own, any others, or AttnGAN's."""
 
 import dataclasses
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import numpy as np
 from etils import epath
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, UInt8
 
 from ttig import build, ops
 from ttig import config as configs
+from ttig.errors import UserError
+from ttig.evaluation.features import Features
 from ttig.models.backbones import BACKBONES
 from ttig.storage import folders
 from ttig.storage.encoders import Encoders
 from ttig.storage.importers import attngan, pretrained
-from ttig.structs import Params
+from ttig.structs import PADDING_ID, Params
 from ttig.text.tagging import Tagged
 from ttig.text.vocabulary import Vocabulary
 
 _ATTNGAN_MAX_WORDS = 20  # As in its evaluation config.
 _CAPTIONS_AT_ONCE = 250
+_MOST_UNREAD_CAPTIONS = 0.1  # The share of which it may know no word.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +58,13 @@ class Judge:
         name = f"AttnGAN, hash {folders.digest(weights)}"
         return cls(name, config, _attngan_words, folders.read_vocabulary(folder), **weights)
 
+    def read(self, texts: Sequence[str]) -> tuple[Float[np.ndarray, "N D"], np.ndarray]:
+        """A unit vector for each caption, and a number that is equal for those that it reads alike."""
+        wordings, wording = np.unique(list(map(self.word_ids, texts)), axis=0, return_inverse=True)
+        if np.mean(wordings[wording, 0] == PADDING_ID) > _MOST_UNREAD_CAPTIONS:
+            raise UserError("The judge knows no word of many of the captions. Name another --judge.")
+        return self.sentences(wordings)[wording], wording
+
     def word_ids(self, caption: str) -> Int[np.ndarray, " T"]:
         tagged = self.split(caption)
         return self.vocabulary.read(tagged, self.config.pretrain.max_words, self.config.text.pos_filter).word_ids
@@ -70,9 +80,10 @@ class Judge:
         return ops.in_chunks(functools.partial(encode, self.text_encoder), word_ids, _CAPTIONS_AT_ONCE)
 
     def look(
-        self, params: Params, images: Float[Array, "B H W 3"], objects: Float[Array, "B H W 1"]
+        self, params: Params, pixels: UInt8[Array, "B H W 3"], masks: UInt8[Array, "B H W"], seen: Features | None
     ) -> Float[Array, "B D"]:
         """Unit vectors. `params` is `image_encoder`, on the devices."""
+        images, objects = ops.from_pixels(pixels), ops.objects_of(masks)
         if not BACKBONES[self.config.image_encoder.backbone].resizes:
             images = ops.resize(images, self.config.generator.image_size)
         return ops.unit(self._networks.image_encoder.bind({"params": params})(images, objects).overall)

@@ -1,6 +1,6 @@
 """Paints the samples of an evaluation, and measures how they respond to edits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,25 +10,18 @@ from jax.sharding import Mesh
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from ttig import build, ops
+from ttig.evaluation.examples import Numbered
 from ttig.metrics import masked
 from ttig.runtime import sharding
 from ttig.storage.runs import Recipe
-from ttig.structs import Batch, Noise, Params
-from ttig.text.edits import ObjectEdits
+from ttig.structs import Noise, Params
+from ttig.text.edits import ColourWords, ObjectEdits
 
 CHANGES = ("edit_inside", "edit_outside", "background_change", "diversity")
-
-_VARIED_SAMPLES = 1_000  # Only so many are painted again with changes.
+RECOLOURED = "recoloured_pixels"
+VARIED_SAMPLES = 1_000  # Only so many are painted again with changes.
 
 type Pixels = UInt8[Array, "B H W 3"]
-
-
-class Numbered(NamedTuple):
-    """This host's rows of a batch."""
-
-    batch: Batch
-    numbers: Int[Array, " rows"]  # Each sample's place in the whole evaluation.
-    span: range  # The numbers on all hosts.
 
 
 class _Request(NamedTuple):
@@ -49,24 +42,26 @@ class Samples:
         self._edits, self._mesh, self._seed = ObjectEdits(vocabulary, classes), mesh, seed
         self._text_encoder = sharding.put(recipe.encoders.text_encoder, sharding.replicated(mesh))
         self._compiled = sharding.jit_over(mesh, self._paint_on_devices, split=True)
+        self._to_every_host = sharding.jit(lambda pixels: pixels, out_shardings=sharding.replicated(mesh))
         self._compare = sharding.jit(changes, out_shardings=sharding.replicated(mesh))
 
     def paint(self, generator: Params, examples: Numbered) -> Pixels:
         return self._paint(generator, _request(examples))
 
-    def changes(self, generator: Params, examples: Numbered, painted: Pixels) -> dict[str, Array | np.ndarray]:
-        """Paints the samples again: with the object's word edited, with no object, and with other noise."""
-        if examples.span.start >= _VARIED_SAMPLES:
-            return {name: np.full(len(examples.span), np.nan, np.float32) for name in CHANGES}
+    def variants(self, generator: Params, examples: Numbered, painted: Pixels, colours: ColourWords) -> dict[str, Any]:
+        """Paints the samples again: with the object's word edited, no object, other noise, and another colour."""
+        if examples.span.start >= VARIED_SAMPLES:
+            unmeasured = np.full(len(examples.span), np.nan, np.float32)
+            return {RECOLOURED: np.zeros(painted.shape, np.uint8), **dict.fromkeys(CHANGES, unmeasured)}
         plain = _request(examples)
-        edited_words: Any = np.stack(
-            list(map(self._edits.apply, np.asarray(plain.word_ids), examples.numbers.tolist()))
-        )
+        edited_words = _changed_words(examples, self._edits.apply)
+        recoloured = self._paint(generator, plain._replace(word_ids=_changed_words(examples, colours.apply)))
         edited = self._paint(generator, plain._replace(word_ids=edited_words))
         emptied = self._paint(generator, plain._replace(segmentation=0 * plain.segmentation))
         reseeded = self._paint(generator, plain._replace(noise_id=-1 - plain.noise_id))  # No sample's own is negative.
-        facts = plain.segmentation > 0, (edited_words != plain.word_ids).any(axis=1), examples.numbers < _VARIED_SAMPLES
-        return self._compare(painted, edited, emptied, reseeded, *sharding.put_batch(self._mesh, facts))
+        facts = plain.segmentation > 0, (edited_words != plain.word_ids).any(axis=1), examples.numbers < VARIED_SAMPLES
+        measured = self._compare(painted, edited, emptied, reseeded, *sharding.put_batch(self._mesh, facts))
+        return measured | {RECOLOURED: self._to_every_host(recoloured)}
 
     def _paint(self, generator: Params, request: _Request) -> Pixels:
         return self._compiled(generator, self._text_encoder, sharding.put_batch(self._mesh, request))
@@ -99,6 +94,10 @@ def changes(
         "background_change": masked.change(emptied, plain, ~objects & has_both[:, None, None]),
         "diversity": masked.change(plain, reseeded, jnp.broadcast_to(counts[:, None, None], objects.shape)),
     }
+
+
+def _changed_words(examples: Numbered, change: Callable[[np.ndarray, int], np.ndarray]) -> Any:
+    return np.stack(list(map(change, np.asarray(examples.batch.word_ids), examples.numbers.tolist())))
 
 
 def _request(examples: Numbered) -> _Request:

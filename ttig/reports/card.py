@@ -40,7 +40,7 @@ The data set had {data}.{tuned} {masks}
 
 - {knows} It reads at most {max_words} words of a caption.{filtered}
 - It draws only what its training images showed, and shares their biases. Their terms of use may apply to it.
-- Scores compare only with others from the same data, judge and Inception network.
+- Scores compare only with others from the same data, judge, networks and number of samples.
 - If `tagger.json` holds NLTK's English tagger, as it does for models of photos, NLTK's MIT licence applies to it.
 
 ## Config
@@ -86,7 +86,12 @@ def _scores(model: Exported, run: epath.Path, toy_scores: Mapping[str, float] | 
     """The latest result under each protocol, for exactly these weights."""
     weights = folders.digest(model.generator)
     lines = {results.protocol_key(line): line for line in results.read(run) if line["weights"] == weights}
-    found = [tables.one_result(line) for line in lines.values()]
+    trained_on = folders.read_metadata(run, folders.Kind.RUN)["fingerprints"]["data"]
+    found = []
+    for line in lines.values():
+        if line["protocol"]["data"] != trained_on:
+            found.append("On **another data set** than it was trained on:")
+        found.append(tables.one_result(line))
     if toy_scores:
         table = tables.markdown(list(toy_scores), [[f"{value:.3f}" for value in toy_scores.values()]])
         found.append(f"On unseen toy scenes, judged by their pixels:\n\n{table}")

@@ -37,7 +37,7 @@ def held_out(data: Prepared, model: Model, count: int, seed: int) -> list[Exampl
     pipeline = Pipeline(data, model.vocabulary, config, candidates, config.train.max_words)
     (batch,), edits = pipeline.batches("val", stop=1), ObjectEdits(model.vocabulary, data.classes)
     ranked = []
-    for row, (_, caption) in enumerate(pipeline.captions("val", candidates)):
+    for row, (_, caption, _) in enumerate(pipeline.captions("val", candidates)):
         photo, segmentation, word_ids, _ = (np.asarray(column[row]) for column in batch)
         is_of_odd_size = not _LEAST_COVER < np.mean(segmentation > 0) < _MOST_COVER
         has_no_edit = np.array_equal(edits.apply(word_ids, 0), word_ids)

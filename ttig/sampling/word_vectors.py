@@ -1,7 +1,6 @@
 """Looks up a model's vector for each word of a caption."""
 
 import functools
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -41,6 +40,5 @@ class WordVectors:
     def _language(self) -> "Language":
         from ttig.storage.importers import pretrained  # Here, as most captions do without its slow imports.
 
-        network, copies = self._model.config.text.encoder, os.environ.get(pretrained.COPIES_VARIABLE)
-        source = os.path.join(copies, network) if copies else self._model.config.pretrained[network]
-        return pretrained.language(source, network, self._model.towers)
+        network = self._model.config.text.encoder
+        return pretrained.language(pretrained.source_of(self._model.config, network), network, self._model.towers)

@@ -9,7 +9,7 @@ from ttig.runtime import hosts
 from ttig.storage import folders, results
 from ttig.structs import Params
 
-_VERSION = 1  # Raise it when anything that is cached is computed differently.
+_VERSION = 2  # Raise it when anything that is cached is computed differently.
 
 
 def fetch(folder: epath.Path | None, name: str, settings: Mapping[str, Any], compute: Callable[[], Params]) -> Params:

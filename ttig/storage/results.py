@@ -15,6 +15,7 @@ from ttig.structs import Params
 
 FILE = "results.jsonl"
 _FORMAT_VERSION = 1  # Of its lines.
+_CRITERIA = {"fd": -1, "kid": -1, "r_precision": 1}  # In order of preference, with the sign of what is better.
 
 Line = dict[str, Any]
 """{"step", "weights", "protocol", "pos_filter", "scores", "real"}. Scores compare only under one protocol."""
@@ -52,15 +53,42 @@ def protocol_key(line: Line) -> str:
     return key(line["protocol"] | {"pos_filter": line["pos_filter"]})
 
 
+def split_of(line: Line) -> str:
+    return line["protocol"].get("split", "val").split(",")[0]
+
+
+def criterion(line: Line) -> str | None:
+    """The score that ranks lines like this one. None if they choose nothing, as those of the test split."""
+    at_hand = [name for name in _CRITERIA if line["scores"].get(name) is not None]
+    return at_hand[0] if at_hand and split_of(line) == "val" else None
+
+
 def merit(line: Line) -> float:
     """Higher is better."""
-    scores = line["scores"]
-    return -scores["kid"] if scores["kid"] is not None else scores["r_precision"] or 0.0
+    name = criterion(line)
+    assert name
+    return _CRITERIA[name] * line["scores"][name]
+
+
+def choosing(workdir: epath.Path) -> list[Line]:
+    """The lines of the one protocol under which the best step is chosen, so that a quick look changes nothing."""
+    trained_on = folders.read_metadata(workdir, folders.Kind.RUN)["fingerprints"]["data"]
+    by_protocol: dict[str, list[Line]] = {}
+    for line in filter(criterion, read(workdir)):
+        by_protocol.setdefault(protocol_key(line), []).append(line)
+
+    def rank(lines: list[Line]) -> tuple[int, ...]:
+        protocol, steps = lines[0]["protocol"], len({line["step"] for line in lines})
+        return protocol["data"] == trained_on, steps > 1, criterion(lines[0]) == "fd", protocol["samples"], steps
+
+    return max(by_protocol.values(), key=rank, default=[])  # Of equals, the earliest.
 
 
 def keep_if_best(workdir: epath.Path, line: Line, generator: Params) -> bool:
     """Compares with the best of the lines that were scored as this one was."""
     file = _best_file(workdir, line)
+    if not criterion(line):
+        return False
     if file.exists() and _read_best(file).merit > merit(line):
         return False
     file.parent.mkdir(exist_ok=True)
@@ -68,16 +96,21 @@ def keep_if_best(workdir: epath.Path, line: Line, generator: Params) -> bool:
     return True
 
 
+def best(workdir: epath.Path) -> Best | None:
+    lines = choosing(workdir)
+    return _read_best(_best_file(workdir, lines[0])) if lines else None
+
+
 def kept(workdir: epath.Path) -> Iterator[Best]:
-    """The best under each protocol, starting with the one that was used last."""
-    files = dict.fromkeys(_best_file(workdir, line) for line in reversed(read(workdir)))
-    return (_read_best(file) for file in files if file.exists())
+    """The best under each protocol."""
+    return map(_read_best, (workdir / "best").glob("*.safetensors"))
 
 
 def best_steps(workdir: epath.Path) -> set[int]:
     """One for each protocol. A damaged file must not stop training, and best/ has their generators in any case."""
     with contextlib.suppress(UserError, KeyError, TypeError):
-        return set({protocol_key(line): line["step"] for line in sorted(read(workdir), key=merit)}.values())
+        ranked = filter(criterion, read(workdir))
+        return set({protocol_key(line): line["step"] for line in sorted(ranked, key=merit)}.values())
     return set()
 
 

@@ -60,14 +60,16 @@ def model_at(workdir: epath.Path, step: int | Literal["best"] | None = None) -> 
 
 
 def generator_at(workdir: epath.Path, step: int | Literal["best"] | None) -> Snapshot:
-    """By default the latest. "best" is the best under the protocol that was used last."""
+    """By default the latest. `results.choosing` says which is "best"."""
     folders.read_metadata(workdir, folders.Kind.RUN)
+    if step == "best":
+        if not (best := results.best(workdir)):
+            raise UserError(f"{workdir} has no best step yet. Score its checkpoints with `ttig evaluate`.")
+        return Snapshot(best.step, best.generator)
     if step is not None and step not in checkpoints.steps(workdir):
         for kept in results.kept(workdir):
-            if step in ("best", kept.step):
+            if kept.step == step:
                 return Snapshot(kept.step, kept.generator)
-    if step == "best":
-        raise UserError(f"{workdir} has no best step yet. Score its checkpoints with `ttig evaluate`.")
     step, (ema,) = checkpoints.read_parts(workdir, [["ema"]], step)
     return Snapshot(step, ema)
 

@@ -1,5 +1,6 @@
-"""Changes one word about a caption's object, to see what else changes in the picture."""
+"""Changes a caption's words about its object, to see what changes in the picture."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,7 +8,8 @@ from jaxtyping import Int
 
 from ttig.text.vocabulary import Vocabulary
 
-_COLOURS = ("red", "blue", "yellow", "purple", "white", "orange", "green", "pink", "black", "brown")
+COLOURS = ("red", "blue", "yellow", "purple", "white", "orange", "green", "pink", "black", "brown")
+_RARE_COLOUR = 0.03  # As a share of the captions that name one colour. A model is not asked for such a one.
 
 
 class ObjectEdits:
@@ -15,8 +17,8 @@ class ObjectEdits:
         def ids(words: Sequence[str]) -> list[int]:
             return [vocabulary[word] for word in dict.fromkeys(words) if word in vocabulary]
 
-        nouns = [word for name in classes for word in name.lower().split()[-1:] if word not in _COLOURS]
-        self._colours = ids(_COLOURS)
+        nouns = [word for name in classes for word in name.lower().split()[-1:] if word not in COLOURS]
+        self._colours = ids(COLOURS)
         self._nouns = ids([noun + ending for ending in ("", "s", "es") for noun in nouns])
         self._replacements = ids(nouns)
 
@@ -32,3 +34,28 @@ class ObjectEdits:
         if places.any() and (others := [word for word in choices if word != word_ids[places.argmax()]]):
             edited[places.argmax()] = others[turn % len(others)]
         return edited
+
+
+class ColourWords:
+    """The colours in a list of captions, and which to put in their place."""
+
+    def __init__(self, vocabulary: Vocabulary, word_ids: Sequence[Int[np.ndarray, " T"]]) -> None:
+        self._ids = {colour: vocabulary[colour] for colour in COLOURS if colour in vocabulary}
+        found = [[colour for colour, number in self._ids.items() if number in each] for each in word_ids]
+        # A caption's only colour is most likely its object's. So those are the colours that objects have.
+        self.named = [colours[0] if len(colours) == 1 else None for colours in found]
+        counts = Counter(filter(None, self.named))
+        palette = [colour for colour in self._ids if counts[colour] > _RARE_COLOUR * counts.total()]
+        self.replacements = [_another(colours, palette, turn) for turn, colours in enumerate(found)]
+
+    def apply(self, word_ids: Int[np.ndarray, " T"], number: int) -> Int[np.ndarray, " T"]:
+        """Turns every colour of that caption into its replacement, if it has one."""
+        colour = self.replacements[number] if number < len(self.replacements) else None
+        if not colour:
+            return word_ids
+        return np.where(np.isin(word_ids, list(self._ids.values())), self._ids[colour], word_ids)
+
+
+def _another(own: Sequence[str], palette: Sequence[str], turn: int) -> str | None:
+    others = [colour for colour in palette if colour not in own]
+    return others[turn % len(others)] if own and others else None

@@ -10,7 +10,7 @@ from typing import Any
 from etils import epath
 from tqdm.auto import tqdm
 
-from ttig.config import SCORE_GROUPS, Config
+from ttig.config import SCORE_GROUPS, Config, trained_with
 from ttig.data import prepare
 from ttig.data.schema import Prepared
 from ttig.data.sources import folder
@@ -70,7 +70,7 @@ def fit(
     train(config, data, encoders, run, init_from, watching)
     announce("scoring the last step on the val photos")
     if Prepared.open(data).count("val", "captions") >= SCORE_GROUPS:
-        Evaluation(run, data, show=tables.print_result).score_if_new()
+        Evaluation(run, data, inception="none", show=tables.print_result).score_if_new()
     else:
         print(f"fit: there are no scores, as they need {SCORE_GROUPS} val captions or more.")
 
@@ -94,7 +94,8 @@ def _check_before_starting(config: Config, photos: Photos, workdir: epath.Path, 
         finetune.require_same_networks(init_from, config)
         finetune.parent_encoders(init_from, config)
     for network, source in pretrained.needed(config).items():
-        if not pretrained.is_at_hand(source):
+        is_only_for_papers = network == "inception" and network not in trained_with(config)
+        if not is_only_for_papers and not pretrained.is_at_hand(source):
             print(f"fit: fetching {source}.", flush=True)
             pretrained.read(source, network)
 

@@ -134,10 +134,11 @@ def test_all_that_is_left_out_is_counted(tmp_path):
     export(tmp_path, "test/a.json", ["test/a.jpg", "test/b.jpg"])
     (tmp_path / "train/forgotten.jpg").write_text("")
     (tmp_path / "meta.json").write_text("{}")
-    assert prepared(tmp_path)["left_out"] == {
+    report = prepared(tmp_path)
+    assert report["splits"]["test"]["images"] == 2
+    assert report["left_out"] == {
         "annotations of the category _background_": 1,
         "photos without captions": 1,
-        "photos of the test split": 2,
         "photos that no annotation file lists": 1,
         'JSON files with no list of "images"': 1,
     }

@@ -1,12 +1,15 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from etils import epath
 from PIL import Image, ImageOps
 
 from tests.support import stored, ttig_command
 from ttig.data import prepare
+from ttig.data.schema import Prepared
 from ttig.data.sources import photos
 
 pytestmark = pytest.mark.usefixtures("toy_english")
@@ -130,10 +133,29 @@ def test_every_fault_is_reported_in_one_pass_and_may_be_skipped(tmp_path, prepar
 
 
 def test_rows_of_one_photo_merge_and_the_vocabulary_is_trains(tmp_path, prepare_rows):
-    examples = prepare_rows(["./train.png,mask.png,two kites,train", "unread.png,mask.png,a box,test"], "--size", 16)
+    PHOTO.save(tmp_path / "unseen.png")
+    examples = prepare_rows(
+        ["./train.png,mask.png,two kites,train", "unseen.png,mask.png,blue ball,test"], "--size", 16
+    )
     assert [text for text, _ in examples["train.png"].captions] == ["a ball", "two kites"]
     np.testing.assert_array_equal(examples["train.png"].segmentation, OBJECTS[::2, ::2])
     assert json.loads((tmp_path / "data/vocabulary.json").read_text()) == ["a", "ball", "kites", "two"]
+
+
+def test_the_test_split_shares_no_photo_and_leaves_the_fingerprint_alone(tmp_path, prepare_rows, capsys):
+    def fingerprints(rows):
+        prepare_rows(rows)
+        data = Prepared.open(epath.Path(tmp_path / "data"))
+        shutil.rmtree(tmp_path / "data")
+        return data.fingerprint, data.name_of_split("test")
+
+    PHOTO.save(tmp_path / "unseen.png")
+    without, with_test = fingerprints([]), fingerprints(["unseen.png,mask.png,a ball,test"])
+    assert without[0] == with_test[0]
+    assert without[1] != with_test[1]
+    shutil.copy(tmp_path / "val.png", tmp_path / "twin.png")
+    prepare_rows(["twin.png,mask.png,a ball,test"], status=1)
+    assert "twin.png is in both val and test" in capsys.readouterr().err
 
 
 def test_class_ids_are_kept_on_request(tmp_path, prepare_rows):

@@ -88,9 +88,9 @@ def prepared(root, *options, status=0):
 )
 def test_each_form_gives_the_same_examples_and_is_named(tmp_path, capsys, write_form, form):
     write_form(tmp_path)
-    assert prepared(tmp_path)["left_out"] == {"photos of the test split": 1}
+    assert prepared(tmp_path)["left_out"] == {}
     assert f"found: {form}" in capsys.readouterr().out
-    for split, numbers in (("train", [0, 1]), ("val", [2])):
+    for split, numbers in (("train", [0, 1]), ("val", [2]), ("test", [3])):
         examples = {int(name[0]): example for name, example in stored(tmp_path / "data set", split).items()}
         assert sorted(examples) == numbers
         for number, example in examples.items():
@@ -124,7 +124,6 @@ def test_whatever_has_no_partner_is_a_fault_or_is_counted(tmp_path, capsys):
         "masks without a photo",
         "text files without a photo",
         "photos without captions",
-        "photos of the test split",
     )
     assert prepared(tmp_path, "--skip-faulty")["left_out"] == dict.fromkeys(reasons, 1)
 

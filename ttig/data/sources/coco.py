@@ -13,7 +13,7 @@ from etils import epath
 from PIL import Image
 from pycocotools import mask as coco_mask
 
-from ttig.data.source import SPLITS, Pair, Record, Source
+from ttig.data.source import SPLITS, TEST, Pair, Record, Source
 from ttig.data.sources import coco_annotations, coco_files, coco_shapes, photos, rows, tree
 from ttig.data.sources.coco_annotations import Annotations, Photo
 from ttig.errors import UserError
@@ -47,6 +47,7 @@ def source(root: epath.Path, options: Options) -> Source:
 
 def _source(root: epath.Path, names: Sequence[str], options: Options) -> Source:
     found = coco_annotations.read(root, names, options.year)
+    test = found.splits.pop(TEST, {})
     everything = [photo for split in found.splits.values() for photo in split.values()]
     _require_complete(root, found, everything)
     classes = _chosen(found.categories, options.categories)
@@ -82,12 +83,13 @@ def _source(root: epath.Path, names: Sequence[str], options: Options) -> Source:
         result.splits = photos.split(records(*found.splits.values()))
     else:
         result.splits = {split: list(records(found.splits[split]).values()) for split in SPLITS}
+    result.splits[TEST] = list(records(test).values())
     return result
 
 
 def _require_complete(root: epath.Path, found: Annotations, everything: list[Photo]) -> None:
     if not found.splits:
-        raise UserError(f"{root} has only a test split, which is never prepared. Give that folder as --source.")
+        raise UserError(f"{root} has only a test split. To train on it, give that folder as --source.")
     if len(found.splits) > 1 and None in found.splits:
         raise UserError(
             f"Only some annotation files in {root} have train or val in their path. Rename or move the others."

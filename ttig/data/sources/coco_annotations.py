@@ -73,7 +73,6 @@ def read(root: epath.Path, names: Sequence[str], year: str | None) -> Annotation
     places = set(map(posixpath.dirname, listed))
     unlisted = [name for name in present - listed if tree.is_picture(name) and posixpath.dirname(name) in places]
     found.left_out["photos that no annotation file lists"] = len(unlisted)
-    found.left_out["photos of the test split"] = len(found.splits.pop("test", {}))
     _add_text_files(found, root, present)
     return found
 

@@ -19,7 +19,7 @@ SPLIT_NAMES = {
     "valid": "val",
     "validation": "val",
     "dev": "val",
-    "test": "test",  # Never prepared, so that it stays unseen.
+    "test": "test",
 }
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from etils import epath
 from PIL import Image
 
-from ttig.data.source import SPLITS, Pair, Record, Source
+from ttig.data.source import SPLITS, TEST, Pair, Record, Source
 from ttig.data.sources import photos
 from ttig.errors import UserError
 from ttig.imaging import images, masks
@@ -79,7 +79,7 @@ def source(listing: Listing, options: Options, load: Callable[[File, File], Pair
         load = functools.partial(_load, options=options, close_ups=close_ups)
 
     has_splits = any(row.split for row in listing.rows)
-    records: dict[str, dict[str, Record]] = {split: {} for split in SPLITS}
+    records: dict[str, dict[str, Record]] = {split: {} for split in (*SPLITS, TEST)}
     for key, its_rows in sorted(by_photo.items()):
         photo = its_rows[0].image
         try:
@@ -87,15 +87,11 @@ def source(listing: Listing, options: Options, load: Callable[[File, File], Pair
         except UserError as error:
             result.faults.append(str(error))
             continue
-        if split == "test":
-            result.left_out["photos of the test split"] += 1
-        else:
-            captions = [row.caption for row in its_rows]
-            records[split][key] = Record(photo.name, captions, functools.partial(load, photo, mask))
-    if records["val"]:
-        result.splits = {split: list(records[split].values()) for split in SPLITS}
-    else:
-        result.splits = photos.split(records["train"])
+        captions = [row.caption for row in its_rows]
+        records[split][key] = Record(photo.name, captions, functools.partial(load, photo, mask))
+    result.splits = {split: list(found.values()) for split, found in records.items()}
+    if not records["val"]:
+        result.splits |= photos.split(records["train"])
     return result
 
 

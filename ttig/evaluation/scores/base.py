@@ -1,5 +1,6 @@
 """What a score is: it is shown a set of pictures block by block, and then sums them up."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, Literal, NamedTuple, Protocol
 
@@ -7,9 +8,11 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from ttig.evaluation.classifier import Classifier
-from ttig.metrics.distributions import Reference
+from ttig.metrics.estimates import Estimate
+from ttig.text.edits import ColourWords
 
 type Scores = dict[str, float | None]
+type Found = Mapping[str, Estimate | float | None]
 
 
 class Block(NamedTuple):
@@ -20,12 +23,20 @@ class Block(NamedTuple):
 
 
 class Column(NamedTuple):
-    """How tables show a number."""
+    """How tables show a number, and when they warn of it."""
 
     heading: str
     scale: float = 1
     digits: int = 3
     is_shown: bool = True
+    groups: int = 1  # If more, its NAME_std is the deviation over so many groups, as papers give it.
+    least_real: float | None = None  # If the real photos get less, its judge has failed.
+    chance: str | None = None  # So it has if they do not clearly beat their score of this name.
+
+    def error(self, scores: Mapping[str, float | None], name: str) -> float | None:
+        """The standard error."""
+        stored = scores.get(f"{name}_std")
+        return stored if stored is None or self.groups == 1 else stored / math.sqrt(self.groups - 1)
 
 
 class Captions(NamedTuple):
@@ -50,11 +61,14 @@ class Context(Protocol):
     def captions(self) -> Captions: ...
 
     @property
+    def colour_words(self) -> ColourWords: ...
+
+    @property
     def classifier(self) -> Classifier | None: ...
 
     @property
-    def reference(self) -> Reference:
-        """Inception's features of the held-out photos."""
+    def reference(self) -> Mapping[str, Float[np.ndarray, "N F"]]:
+        """The "features" and the "inception" of each held-out photo among the samples."""
 
 
 class Score:
@@ -62,13 +76,13 @@ class Score:
 
     Attributes:
         reads: What its blocks hold. "pixels" is uint8 [N, H, W, 3], and "objects" the masks, as booleans [N, H, W].
-            `evaluation/observers.py` has the others.
+            `evaluation/observers.py` has the others. A score that reads a network that is switched off is null.
         real_split: The photos that get the same score, to stand beside the samples'. None if it needs a generator.
         columns: How tables show its numbers. By default, under their keys.
     """
 
     reads: ClassVar[tuple[str, ...]] = ("pixels", "objects")
-    real_split: ClassVar[Literal["val", "train"] | None] = "val"
+    real_split: ClassVar[Literal["held-out", "train"] | None] = "held-out"
     columns: ClassVar[Mapping[str, Column]] = {}
 
     def __init__(self, context: Context) -> None:
@@ -82,11 +96,11 @@ class Score:
         """
         raise NotImplementedError
 
-    def compute(self) -> Scores:
+    def compute(self) -> Found:
         """Sums up.
 
         Returns:
-            Numbers by name, or None for one that cannot be had. NAME_std is shown as the error of NAME.
+            Numbers by name, each alone or as an `Estimate` with its standard error. None if it cannot be had.
         """
         raise NotImplementedError
 
@@ -97,8 +111,6 @@ def groups_of(samples: int, groups: int) -> Int[np.ndarray, " samples"]:
     return np.repeat(np.arange(groups), np.diff(ends))
 
 
-def mean_and_deviation(name: str, values: Sequence[float]) -> Scores:
-    return {
-        name: float(np.mean(values)) if values else None,
-        f"{name}_std": float(np.std(values)) if len(values) > 1 else None,
-    }
+def over_groups(name: str, values: Sequence[float] | np.ndarray) -> Found:
+    """The mean and the deviation, for a column that has `groups`."""
+    return {name: float(np.mean(values)), f"{name}_std": float(np.std(values))}

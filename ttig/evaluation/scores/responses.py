@@ -5,7 +5,8 @@ from typing import ClassVar
 import numpy as np
 
 from ttig.evaluation.samples import CHANGES
-from ttig.evaluation.scores.base import Block, Column, Context, Score, Scores
+from ttig.evaluation.scores.base import Block, Column, Context, Found, Score
+from ttig.metrics import estimates
 
 
 class Responses(Score):
@@ -26,7 +27,7 @@ class Responses(Score):
         for name, values in self._changes.items():
             values.extend(block.seen[name][~np.isnan(block.seen[name])].tolist())
 
-    def compute(self) -> Scores:
-        means = {name: float(np.mean(values)) if values else None for name, values in self._changes.items()}
-        inside, outside = means["edit_inside"], means["edit_outside"]
-        return means | {"leak": outside / inside if inside and outside is not None else None}
+    def compute(self) -> Found:
+        means = {name: estimates.mean(values) for name, values in self._changes.items()}
+        leak = estimates.ratio(np.array(self._changes["edit_outside"]), np.array(self._changes["edit_inside"]))
+        return means | {"leak": leak}

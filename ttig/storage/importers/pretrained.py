@@ -1,6 +1,7 @@
 """Reads the weights of the frozen networks, from Hugging Face, a folder or a PyTorch file."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from ttig.storage import buckets, files, folders
 from ttig.storage.importers import pytorch
 from ttig.structs import Params
 
-COPIES_VARIABLE = "TTIG_PRETRAINED"  # Names a folder written by `ttig stage`, for sampling.
+COPIES_VARIABLE = "TTIG_PRETRAINED"  # Names a folder written by `ttig stage`, for sampling and scoring.
 
 _FILE = "model.safetensors"
 
@@ -34,10 +35,17 @@ class Language(NamedTuple):
 
 def needed(config: configs.Config) -> dict[str, str]:
     """The source of each network that training or scoring with this config reads."""
-    names = {"inception", config.image_encoder.backbone, config.text.encoder}
-    if config.loss.perceptual:
-        names.add(config.perceptual_network)
+    names = {"inception", config.text.encoder, configs.scoring_network(config), *configs.trained_with(config)}
     return {name: source for name, source in config.pretrained.items() if name in names and source != "none"}
+
+
+def source_of(config: configs.Config, network: str) -> str:
+    """For a stored config, which takes no overrides. A copy in the environment's folder saves a download."""
+    named, copies = config.pretrained[network], os.environ.get(COPIES_VARIABLE)
+    if not copies or named == "none" or epath.Path(named).exists():
+        return named
+    copy = epath.Path(copies) / network
+    return str(copy) if copy.exists() else named
 
 
 def frozen_backbone(config: configs.Config, hashes: Mapping[str, str] | None = None) -> Params:
@@ -134,9 +142,7 @@ def _blaming(source: str, network: str) -> Iterator[None]:
 
 
 def _fix(network: str) -> str:
-    if network in TEXT_ENCODERS:  # Sampling needs it too, and takes no config.
-        return (
-            f"For training, set --config.pretrained.{network} to a Hugging Face repository or a folder. "
-            f"For sampling, set {COPIES_VARIABLE} to a folder written by `ttig stage`."
-        )
-    return f"Set --config.pretrained.{network} to a Hugging Face repository, a folder with its {_FILE}, or a .pth file."
+    return (
+        f"For training, set --config.pretrained.{network} to a Hugging Face repository, a folder with its {_FILE}, "
+        f"or a .pth file. To sample or score offline, set {COPIES_VARIABLE} to a folder written by `ttig stage`."
+    )
