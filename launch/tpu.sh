@@ -22,7 +22,22 @@ readonly SIGTERM_STATUS=143 LOST_HOST_STATUS=75 SSH_STATUS=255 ABORT_STATUS=134
 
 tpu() { run gcloud compute tpus tpu-vm "$@" --zone="$ZONE"; }
 
-on_workers() { tpu ssh "$TPU_NAME" --worker=all --command="$1"; }
+on_workers() { tpu ssh "$TPU_NAME" --worker=all --quiet --command="$1"; }
+
+# To reach several workers, gcloud needs its key in an ssh agent. Without the key, it would stop to ask for a passphrase.
+load_key() {
+  local key=~/.ssh/google_compute_engine
+  if $dry_run || ssh-add -T "$key.pub" 2>/dev/null; then return; fi
+  if [[ ! -f $key ]]; then
+    mkdir -p "${key%/*}"
+    ssh-keygen -q -t rsa -b 3072 -N '' -f "$key"
+  fi
+  eval "$(ssh-agent -s)" >/dev/null # An agent of our own, which ends with this script.
+  trap 'ssh-agent -k >/dev/null' EXIT
+  SSH_ASKPASS=false SSH_ASKPASS_REQUIRE=force ssh-add -q "$key" </dev/null && return
+  echo "$key has a passphrase. First run: ssh-add $key" >&2
+  return 1
+}
 
 create() {
   local flags=(--accelerator-type="${TPU_TYPE:-v5litepod-8}" --version="${TPU_RUNTIME:-v2-alpha-tpuv5-lite}")
@@ -36,7 +51,7 @@ setup() {
   archive=$(mktemp)
   run tar -czf "$archive" -C "$(dirname "$0")/.." --exclude=__pycache__ \
     ttig configs launch .python-version setup.cfg pyproject.toml constraints.txt README.md LICENSE &&
-    tpu scp "$archive" "$TPU_NAME:ttig.tar.gz" --worker=all &&
+    tpu scp "$archive" "$TPU_NAME:ttig.tar.gz" --worker=all --quiet &&
     on_workers 'mkdir -p ttig && tar -xzf ttig.tar.gz -C ttig && ttig/launch/tpu_worker.sh install' || status=$?
   rm "$archive"
   return "$status"
@@ -99,9 +114,10 @@ supervise() {
 }
 
 case $1 in
-  create | setup) "$1" ;;
+  create) create ;;
+  setup) load_key; setup ;;
   run) (($# > 1)) || usage; run_ttig "${@:2}" ;;
-  supervise) (($# > 1)) || usage; supervise "${@:2}" ;;
+  supervise) (($# > 1)) || usage; load_key; supervise "${@:2}" ;;
   stop) on_workers 'ttig/launch/tpu_worker.sh stop' ;;
   delete) tpu delete "$TPU_NAME" --quiet ;;
   *) usage ;;

@@ -1,5 +1,6 @@
 """Turns a config into Flax modules."""
 
+import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -107,3 +108,10 @@ def precision(config: Config, training: bool = False) -> str:
     """The dtype of the convolutions on this machine. Unless asked, every CPU paints and scores in float32."""
     is_faster = jax.default_backend() != "cpu" or (training and cores.have_bfloat16())
     return config.precision.replace("auto", "bfloat16" if is_faster else "float32")
+
+
+def in_float32(config: Config) -> Config:
+    """For whatever measures."""
+    exact = copy.deepcopy(config)
+    exact.precision = "float32"
+    return exact

@@ -227,3 +227,17 @@ def test_doctor_names_what_is_missing(capsys):
     assert "devices: 4 × cpu; hosts: 1" in report
     assert f"jax {jax.__version__}" in report
     assert "missing: the vgg weights, /nowhere" in report
+
+
+def test_training_needs_neither_make_mesh_nor_previews_nor_summaries(trained, tmp_path, monkeypatch, capsys):
+    run = shutil.copytree(trained / "run", tmp_path / "run")
+    for name in ("previews", "summaries", "checkpoints/4"):
+        shutil.rmtree(run / name)
+    for name in ("previews", "summaries"):
+        (run / name).write_text("in the way")
+    monkeypatch.delattr(jax, "make_mesh")
+    ttig_command("train", "--data", trained / "data", "--encoders", trained / "encoders", "--workdir", run, *TINY_FLAGS)
+    assert (run / "checkpoints/4").is_dir()
+    warnings = capsys.readouterr().err
+    assert "00000004.png: File exists. Training goes on." in warnings
+    assert "Cannot write to" in warnings

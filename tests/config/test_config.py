@@ -113,6 +113,18 @@ def test_some_loss_must_train_the_generator():
         config.load("toy", [f"--config.loss.{name}=0" for name in config.defaults().loss if name != "kl"])
 
 
+@pytest.mark.parametrize("variant", ["no_pos", "concat", "structure"])
+def test_each_photo_ablation_differs_from_photos64_in_one_setting(variant):
+    ours = config.load("photos64")
+    assert len(config.differences(ours, config.load(f"ablation:photos,{variant}"), set(ours) - {"name"})) == 1
+
+
+def test_a_retired_setting_opens_in_a_stored_config_and_is_refused_as_a_flag():
+    assert config.from_dict({"evaluate": {"segmenter_steps": 3}}) == config.defaults()
+    with pytest.raises(UserError, match="no longer exists"):
+        config.load("toy", ["--config.evaluate.segmenter_steps=3"])
+
+
 def test_a_batch_must_split_over_the_devices():
     with pytest.raises(UserError, match=r"does not split over 4 devices.*batch_size=8"):
         sharding.check_batch_size("train.batch_size", 6, 4)

@@ -47,11 +47,22 @@ elif verb == "delete":
 elif verb == "list":
     print("slice-2\\tPREEMPTED" + ("\\nslice\\t" + state.read_text() if state.exists() else ""))
 elif verb == "scp":
+    assert "--quiet" in args and os.environ.get("SSH_AUTH_SOCK") and (root / "agent").read_text()
     shutil.copy(args[4], root / "worker" / args[5].partition(":")[2])
 elif verb == "ssh":
     command = next(arg for arg in args if arg.startswith("--command=")).partition("=")[2]
     os.chdir(root / "worker")
     os.execvp("bash", ["bash", "-c", "python3() { :; }; export -f python3; " + command])  # Installs nothing.
+""",
+    "ssh-keygen": "pathlib.Path(args[-1]).write_text('key')",
+    "ssh-agent": """
+(root / "agent").write_text("") if args == ["-s"] else (root / "agent").unlink()
+print("export SSH_AUTH_SOCK=stand-in")
+""",
+    "ssh-add": """
+if args[0] == "-T" or pathlib.Path(args[-1]).read_text() == "locked":
+    sys.exit(1)
+(root / "agent").write_text("key")
 """,
     "sbatch": "os.execvpe('bash', ['bash', '-c', sys.stdin.read()], os.environ | {'SLURM_JOB_ID': '7'})",
     "srun": "os.execvp('ttig', args[args.index('ttig'):])",
@@ -75,6 +86,7 @@ class Cloud:
 
     def start(self, script, *args, **settings):
         env = {"PATH": f"{self.root / 'bin'}:{os.environ['PATH']}", "STAND_IN": str(self.root), "RETRY_SECONDS": "0"}
+        env["HOME"] = str(self.root)
         env |= {"TPU_NAME": "slice", "ZONE": "zone", "JOB": "job", "IMAGE": "image", "LC_ALL": "C.UTF-8"} | settings
         return subprocess.Popen(
             [LAUNCH / script, *args], env=env, cwd=self.root, stdout=subprocess.PIPE, text=True, start_new_session=True
@@ -167,3 +179,13 @@ def test_a_dry_run_prints_its_commands_and_runs_none(cloud, command):
     assert "--workdir" in output
     assert subprocess.run(["bash", "-n"], input=output, text=True).returncode == 0
     assert (cloud.root / "calls").read_text() == ""
+
+
+def test_setup_never_prompts_for_gclouds_key_and_leaves_no_agent(cloud):
+    cloud.launch("tpu.sh", "create")
+    cloud.launch("tpu.sh", "setup")
+    (cloud.root / ".ssh/google_compute_engine").write_text("locked")
+    cloud.launch("tpu.sh", "setup", status=1)
+    assert cloud.verbs() == "create scp ssh"
+    assert len(cloud.calls("ssh-keygen")) == 1
+    assert not (cloud.root / "agent").exists()

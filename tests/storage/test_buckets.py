@@ -2,18 +2,20 @@
 
 import contextlib
 import os
+import pwd
 
 import numpy as np
 import pytest
 import safetensors.numpy
+import tensorflow as tf
 from etils import epath
 from etils.epath import backend, gpath
 from PIL import Image
 
 import ttig
-from tests.support import TINY_FLAGS, ttig_command
+from tests.support import TINY_FLAGS, stored, ttig_command
 from ttig import config
-from ttig.storage import checkpoints
+from ttig.storage import checkpoints, files
 from ttig.storage.importers import pretrained
 from ttig.training import summaries
 
@@ -76,3 +78,21 @@ def test_staged_weights_equal_their_source(bucket, tmp_path):
     ttig_command("stage", "--out", f"{BUCKET}/weights", *sources)
     np.testing.assert_equal(pretrained.read(f"{BUCKET}/weights/vgg", "vgg"), pretrained.read(str(tmp_path), "vgg"))
     assert len(safetensors.numpy.load_file(bucket / "weights/vgg/model.safetensors")) == 8
+
+
+def test_a_refusal_through_tensorflow_is_a_message(trained, tmp_path, monkeypatch, capsys):
+    def refuse(*_, **__):
+        raise tf.errors.PermissionDeniedError(None, None, "Error executing an HTTP request: HTTP response code 403")
+
+    refusing = type("Refusing", (), {"__getattr__": lambda self, name: refuse})
+    monkeypatch.setattr(backend._TfBackend, "gfile", refusing())
+    ttig_command("export", "--workdir", trained / "run", "--out", "az://bucket/model", status=1)
+    assert capsys.readouterr().err == "ttig: Error executing an HTTP request: HTTP response code 403.\n"
+    with pytest.raises(ttig.UserError, match=r"Cannot write az://bucket/file: .* 403"):
+        files.write(epath.Path("az://bucket/file"), b"")
+
+
+def test_prepare_works_for_a_user_with_no_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    ttig_command("prepare", "toy", "--out", tmp_path / "data", "--train-scenes", 9, "--val-scenes", 3)
+    assert len(stored(tmp_path / "data", "train")) == 9

@@ -11,7 +11,7 @@ from etils import epath
 from PIL import Image
 
 import ttig
-from benchmarks import arrays
+from benchmarks import ablations, arrays
 from benchmarks import train as train_elsewhere
 from tests import towers
 from tests.support import flags, tiny_photos, ttig_command, weights, write_photos
@@ -208,3 +208,19 @@ def test_it_trains_from_packed_arrays(work, settings, tmp_path):
     exported.save(epath.Path(tmp_path / "model"))
     assert exported.step > 1
     assert ttig.load(tmp_path / "model").generate(MASK, "a red ball").std() > 1
+
+
+@pytest.mark.thorough
+def test_the_ablations_run_for_equal_times_and_resume(work, settings, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(ablations, "ttig", ttig_command)
+    command = ["--data", str(work / "data"), "--workdir", str(tmp_path), "--recipes", "full", "concat", *settings]
+    for _ in range(2):
+        ablations.main([*command, "--minutes", "0.005"])
+    rows = [row.split("|")[1:3] for row in capsys.readouterr().out.splitlines() if row.startswith("| ablation")]
+    assert [(name.strip(), int(runs)) for name, runs in rows] == 2 * [
+        ("ablation:photos,full", 2),
+        ("ablation:photos,concat", 2),
+    ]
+    assert len((tmp_path / "concat-1/results.jsonl").read_text().splitlines()) == 1
+    with pytest.raises(ttig.UserError, match="was begun with"):
+        ablations.main([*command, "--minutes", "1"])

@@ -74,7 +74,7 @@ def test_a_run_that_is_killed_stopped_and_short_of_disk_equals_an_unbroken_one(t
     saved = latest(run)
     with Process(log, train(run, 10**6), largest_file=100_000) as process:
         output = process.finish(1)
-    assert re.search("Cannot (save|write).*File too large", output), output  # A summary may hit the limit first.
+    assert re.search("Cannot save a checkpoint.*File too large", output), output
     assert "Traceback" not in output
     assert latest(run) >= saved  # A save whose files happen to be small gets through.
 

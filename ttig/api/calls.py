@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ttig.errors import Preempted, UserError
+from ttig.errors import Preempted, UserError, as_os_errors
 from ttig.runtime import process
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def public[**Arguments, Result](function: Callable[Arguments, Result]) -> Callab
             return function(*args, **kwargs)
         process.quieten_libraries()
         try:
-            with process.naming_missing_extras():
+            with process.naming_missing_extras(), as_os_errors():
                 return function(*args, **kwargs)
         except UserError as error:
             error.args = (_in_pythons_words(str(error), inspect.signature(function).parameters),)

@@ -50,7 +50,7 @@ def fit(
         The model of the last step, which is also in the workdir.
     """
     source, workdir = calls.path("source", source), calls.path("workdir", workdir)
-    settings = _start(config, overrides, splits_cpu=True)
+    settings = _start(config, overrides)
     from ttig.storage import hub
     from ttig.training import fit as fitting
 
@@ -119,7 +119,7 @@ def pretrain(
         profile: Whether to trace five steps into the workdir's summaries.
     """
     paths = calls.path("data", data), calls.path("workdir", workdir), optional_path("init_from", init_from)
-    settings = _start(config, overrides, splits_cpu=False)
+    settings = _start(config, overrides)
     from ttig.training import pretrain as pretraining
 
     pretraining.pretrain(settings, *paths, _watching(on_log, profile))
@@ -150,19 +150,19 @@ def train(
         profile: Whether to trace five steps into the workdir's summaries.
     """
     paths = calls.path("data", data), calls.path("encoders", encoders), calls.path("workdir", workdir)
-    settings = _start(config, overrides, splits_cpu=True)
+    settings = _start(config, overrides)
     from ttig.training import train as training
 
     training.train(settings, *paths, optional_path("init_from", init_from), _watching(on_log, profile))
 
 
-def _start(config: "PathLike | Config", overrides: Overrides | None, splits_cpu: bool) -> "Config":
+def _start(config: "PathLike | Config", overrides: Overrides | None) -> "Config":
     """Loads the config before TensorFlow, so that a typo fails at once."""
     from ttig import config as configs
     from ttig.runtime import startup
 
     settings = configs.load(config, overrides or ())
-    startup.start_jax(settings if splits_cpu else None)
+    startup.start_jax(settings)
     return settings
 
 

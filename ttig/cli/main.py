@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 import ttig
 from ttig.cli import arguments, cluster, data, evaluation, fit, quickstart, sampling, training
-from ttig.errors import Preempted, UserError
+from ttig.errors import Preempted, UserError, as_os_errors
 from ttig.runtime import process
 
 
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A log in a narrow encoding must not end the command.
         sys.stdout.reconfigure(errors="replace")
     try:
-        with process.as_command(), process.naming_missing_extras(), _leaving_if_a_host_is_lost(args):
+        with process.as_command(), process.naming_missing_extras(), as_os_errors(), _leaving_if_a_host_is_lost(args):
             for file in args.plugin:
                 _run_plugin(file)
             args.run(args)

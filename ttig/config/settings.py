@@ -51,7 +51,7 @@ def defaults() -> Config:
                 "shard_state": False,  # Splits the weights and the optimisers' state over the devices.
                 "rematerialise": False,  # Recomputes each network's activations in the backward pass.
             },
-            # The most devices into which `train` and `fit` split a CPU, in float32. Each holds all the weights.
+            # The most devices into which training splits a CPU, in float32. Each holds all the weights.
             "cpu_devices": 1,
             "data": {
                 "zoom": 304 / 256,  # The photo's short side over the side of the random crop.

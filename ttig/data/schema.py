@@ -83,7 +83,8 @@ def write_tfds_metadata(folder: epath.Path, lengths: Mapping[str, int]) -> None:
     splits = []
     for split, length in lengths.items():
         template = _template(folder, split)
-        size = template.sharded_filepath(shard_index=0, num_shards=1).stat().length
+        # epath's stat fails for an owner with no name, as under `docker run --user`. The folder is always local.
+        size = os.path.getsize(template.sharded_filepath(shard_index=0, num_shards=1))
         splits.append(tfds.core.SplitInfo(split, [length], size, template))
     tfds.folder_dataset.write_metadata(
         data_dir=folder, features=FEATURES, split_infos=splits, version="1.0.0", check_data=False

@@ -90,8 +90,7 @@ class Judge:
 
     @functools.cached_property
     def _networks(self) -> build.Networks:
-        exact = configs.from_dict(self.config.to_dict() | {"precision": "float32"})
-        return build.networks(exact, self.vocabulary.size)
+        return build.networks(build.in_float32(self.config), self.vocabulary.size)
 
 
 def _attngan_words(caption: str) -> Tagged:

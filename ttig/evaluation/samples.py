@@ -38,7 +38,7 @@ class Samples:
     def __init__(self, recipe: Recipe, classes: Sequence[str], mesh: Mesh, seed: int) -> None:
         """`classes` are the data set's, whose names the edits look for."""
         vocabulary = recipe.encoders.vocabulary
-        self._painter = build.painter(recipe.config, vocabulary.size, len(recipe.classes))
+        self._painter = build.painter(build.in_float32(recipe.config), vocabulary.size, len(recipe.classes))
         self._edits, self._mesh, self._seed = ObjectEdits(vocabulary, classes), mesh, seed
         self._text_encoder = sharding.put(recipe.encoders.text_encoder, sharding.replicated(mesh))
         self._compiled = sharding.jit_over(mesh, self._paint_on_devices, split=True)
@@ -71,9 +71,10 @@ class Samples:
             drawn = self._painter.generator.draw_noise(jax.random.fold_in(jax.random.key(self._seed), noise_id), 1)
             return jax.tree.map(lambda x: x[0], drawn)
 
-        text = self._painter.text_encoder.bind({"params": text_encoder})(request.word_ids)
         noise = jax.vmap(noise_of)(request.noise_id)
-        return ops.to_pixels(self._painter.generator.bind(generator)(request.segmentation, text, noise).images[-1])
+        with jax.default_matmul_precision("highest"):  # So that every device scores the same pictures.
+            text = self._painter.text_encoder.bind({"params": text_encoder})(request.word_ids)
+            return ops.to_pixels(self._painter.generator.bind(generator)(request.segmentation, text, noise).images[-1])
 
 
 def changes(

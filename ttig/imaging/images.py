@@ -12,7 +12,7 @@ from etils import epath
 from jaxtyping import UInt8
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from ttig.errors import UserError
+from ttig.errors import UserError, as_os_errors
 from ttig.storage import files
 
 MAX_PIXELS = 80_000_000
@@ -56,7 +56,8 @@ def read(path: str | os.PathLike[str], name: str | None = None) -> Image.Image:
 def blaming(name: str) -> Iterator[None]:
     """Turns a failure to read a picture into a message."""
     try:
-        yield
+        with as_os_errors():
+            yield
     except UserError:
         raise
     except FileNotFoundError:
@@ -112,10 +113,8 @@ def require_format(path: epath.Path, size: tuple[int, int] = (16, 16)) -> None:
 
 def _save(path: epath.Path, image: Image.Image, **options: Any) -> None:
     content = _encode(path, image, **options)
-    try:
+    with files.writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
     files.write(path, content)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from tqdm.auto import tqdm
 
-from ttig.errors import UserError
+from ttig.errors import UserError, as_os_errors
 
 _COMPILATION_CACHE_BYTES = 2 * 2**30
 _SHUTDOWN_SECONDS = 30  # How long a host that failed alone waits for the others before it takes them down.
@@ -44,8 +44,11 @@ def cache_folder() -> Path:
 
 def cache_compilations() -> None:
     """Keeps compiled programs between commands, in JAX_COMPILATION_CACHE_DIR if that is set."""
-    if jax.default_backend() == "cpu" and jax.device_count() > 1:
-        # A reloaded program can deadlock in XLA's collectives between CPU devices.
+    # A reloaded program can deadlock in XLA's collectives between CPU devices.
+    splits_a_cpu = jax.default_backend() == "cpu" and jax.device_count() > 1
+    # Only the lead writes the cache. If it alone finds a program there, the others wait for its share of the tuning.
+    may_be_private = jax.process_count() > 1 and "://" not in (jax.config.jax_compilation_cache_dir or "")
+    if splits_a_cpu or may_be_private:
         jax.config.update("jax_enable_compilation_cache", False)
     elif not jax.config.jax_compilation_cache_dir:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "xla"))
@@ -65,7 +68,8 @@ def on_lead[Result](function: Callable[[], Result]) -> Result:
     outcome: Any = None
     if is_lead():
         try:
-            outcome = function()
+            with as_os_errors():
+                outcome = function()
         except (UserError, OSError) as error:
             outcome = error
     message = np.frombuffer(pickle.dumps(outcome), np.uint8)

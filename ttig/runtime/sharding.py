@@ -1,10 +1,11 @@
 """The device mesh. Batches are split along its one axis, and so, on request, is the training state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import mesh_utils
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Int
 
@@ -27,9 +28,21 @@ def make_mesh(device_count: int | None = None) -> Mesh:
     """A mesh over all devices of all hosts, or the first few."""
     if jax.process_count() > 1 and not jax.distributed.is_initialized():
         raise UserError(f"This slice has {jax.process_count()} hosts. Add --distributed, on each of them.")
-    devices = jax.devices()[:device_count]
     # Explicit axes, the default, reject embedding look-ups, batch rolls and the DAMSM matrix.
-    return jax.make_mesh((len(devices),), (DATA_AXIS,), axis_types=(AxisType.Auto,), devices=devices)
+    return Mesh(in_mesh_order(jax.devices()[:device_count]), (DATA_AXIS,), axis_types=(AxisType.Auto,))
+
+
+def in_mesh_order(devices: Sequence[Any]) -> np.ndarray:
+    """Slice by slice, each as suits its links. `jax.make_mesh` refuses several slices, and each GPU node is one."""
+    slices: dict[int, list[Any]] = {}
+    for device in devices:
+        slices.setdefault(getattr(device, "slice_index", 0), []).append(device)
+    return np.concatenate(
+        [
+            mesh_utils.create_device_mesh((len(its_own),), its_own, allow_split_physical_axes=True)
+            for _, its_own in sorted(slices.items())
+        ]
+    )
 
 
 def abstract_mesh(device_count: int) -> AbstractMesh:

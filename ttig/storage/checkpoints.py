@@ -14,7 +14,7 @@ import orbax.checkpoint as ocp
 from etils import epath
 from flax import traverse_util
 
-from ttig.errors import UserError
+from ttig.errors import UserError, as_os_errors
 from ttig.runtime import hosts
 from ttig.storage import files
 from ttig.structs import Params
@@ -71,7 +71,8 @@ class Checkpoints:
     @contextlib.contextmanager
     def _saving(self) -> Iterator[None]:
         try:
-            yield
+            with as_os_errors():
+                yield
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
             raise UserError(
                 f"Cannot save a checkpoint in {self._manager.directory}: {_reason(error)}\n"

@@ -11,7 +11,7 @@ from pathlib import Path
 import filelock
 from etils import epath
 
-from ttig.errors import UserError
+from ttig.errors import UserError, as_os_errors
 
 _DRAFT = ".incomplete"
 
@@ -37,17 +37,17 @@ def read_text(path: epath.Path) -> str:
 def write(path: epath.Path, content: bytes) -> None:
     """Replaces a file all at once, as a bucket does by itself. A link stays a link, and a file keeps its mode."""
     if is_remote(path):
-        path.write_bytes(content)
+        with writing(path):
+            path.write_bytes(content)
         return
     target = Path(path).resolve()  # Unlike epath's, it follows links.
     draft = target.parent / f".{uuid.uuid4().hex[:8]}{_DRAFT}"
     try:
-        draft.write_bytes(content)
-        if target.exists():
-            shutil.copymode(target, draft)
-        os.replace(draft, target)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+        with writing(path):
+            draft.write_bytes(content)
+            if target.exists():
+                shutil.copymode(target, draft)
+            os.replace(draft, target)
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
@@ -96,6 +96,16 @@ def new_draft(folder: epath.Path) -> epath.Path:
 
 def is_draft(path: epath.Path) -> bool:
     return path.name.startswith(".") and path.name.endswith(_DRAFT)
+
+
+@contextlib.contextmanager
+def writing(path: epath.Path) -> Iterator[None]:
+    """Turns a failure to write into a message."""
+    try:
+        with as_os_errors():
+            yield
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def _hidden(folder: epath.Path, label: str) -> epath.Path:

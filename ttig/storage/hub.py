@@ -18,12 +18,11 @@ def model_folder(name: str | os.PathLike[str]) -> epath.Path:
     found = _REPOSITORY.fullmatch(name) if isinstance(name, str) else None
     if not found or (not found["prefix"] and os.path.lexists(found["owner"])):
         return epath.Path(name).expanduser()
-    import huggingface_hub
     from huggingface_hub import errors
 
     def fetch(file: str, revision: str | None) -> epath.Path:
         try:
-            return epath.Path(huggingface_hub.hf_hub_download(found["id"], file, revision=revision))
+            return download(found["id"], file, revision)
         except errors.RepositoryNotFoundError as error:
             raise UserError(
                 f"{name} is neither a folder nor a Hugging Face repository. If it is private, run `hf auth login`."
@@ -32,10 +31,25 @@ def model_folder(name: str | os.PathLike[str]) -> epath.Path:
             raise UserError(f"{name} on Hugging Face has no {file}, so it is not a whole ttig model.") from error
         except (OSError, ValueError) as error:
             reason = str(error).strip().splitlines()[0]
-            raise UserError(f"{name} is not a folder, and cannot be fetched from Hugging Face: {reason}") from error
+            raise UserError(
+                f"{name} is not a folder, and cannot be fetched from Hugging Face: {reason}\n"
+                "To work offline, copy the model's folder here, and name that."
+            ) from error
 
     snapshot = fetch(folders.METADATA, found["revision"]).parent  # The cache names it after its commit.
     folders.read_metadata(snapshot, folders.Kind.MODEL)  # Before the large files.
     for file in exported.FILES:
         fetch(file, snapshot.name)
     return snapshot
+
+
+def download(repository: str, file: str, revision: str | None = None) -> epath.Path:
+    """Any failure of the network is an OSError."""
+    import huggingface_hub
+
+    try:
+        return epath.Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))
+    except (OSError, ValueError):
+        raise
+    except Exception as error:  # Once its retries run out, it passes on its HTTP library's own errors, or Xet's.
+        raise OSError(f"the download failed ({type(error).__name__}: {error})") from error

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from etils import epath
 
-from ttig.errors import UserError
+from ttig.errors import UserError, as_os_errors
 from ttig.imaging import images
 from ttig.reports import curves
 from ttig.runtime import hosts
@@ -71,7 +71,8 @@ class _Chore:
 @contextlib.contextmanager
 def warning_on_failure() -> Iterator[None]:
     try:
-        yield
+        with as_os_errors():
+            yield
     except (UserError, OSError) as error:
         print(f"ttig: {error} Training goes on.", file=sys.stderr, flush=True)
 

@@ -21,7 +21,7 @@ from ttig.storage.folders import Kind
 from ttig.storage.workdirs import Workdir
 from ttig.structs import Batch, Scalar
 from ttig.training import profiling, stopping
-from ttig.training.logbook import Logbook
+from ttig.training.logbook import Logbook, warning_on_failure
 from ttig.training.progress import Progress
 from ttig.training.state import GanState, PretrainState
 
@@ -61,7 +61,8 @@ class Job[State: (GanState, PretrainState)]:
     frozen: Any
     batches: Callable[[int], Iterator[Batch]]  # This host's rows, from a given step on.
     log: Callable[[int, Mapping[str, float]], None]  # Gets each term's mean since the last call.
-    review: Callable[[int, State], None]  # Previews or scores a scheduled checkpoint, before it is saved.
+    review: Callable[[int, State], None] = lambda step, state: None  # Of a scheduled checkpoint, before it is saved.
+    preview: Callable[[int, State], None] = lambda step, state: None  # Likewise after. If it fails, training goes on.
     complete: Callable[[State], State] = lambda state: state  # Adds what any checkpoint must hold.
     rehearse: Callable[[State], State] = lambda state: state  # Compiles what `complete` runs, with less work.
 
@@ -115,6 +116,9 @@ def run(job: Job[Any], schedule: Schedule, mesh: Mesh, workdir: Workdir, watchin
                     job.review(step, state)
                 logbook.flush()
                 store.save(step, state, _spent(workdir, schedule, [*store.steps(), step], state))
+            if scheduled:
+                with warning_on_failure():
+                    job.preview(step, state)
             if watching.on_log:  # After the save, which its failure must not cost.
                 watching.on_log(step, values)
             if stops:

@@ -46,13 +46,16 @@ def pretrain(
     networks = build.networks(config, vocabulary.size, training=True)
     text_waits = round(_CATCHING_UP * settings.steps) if parent and not parent.image_encoder else 0
     damsm = Damsm(config, networks, data.count("train"), text_waits)
-    embed = sharding.jit_over(mesh, damsm.embed)
+    exact = Damsm(config, build.networks(build.in_float32(config), vocabulary.size), data.count("train"))
+    embed = sharding.jit_over(mesh, exact.embed)
     samples = min(settings.retrieval_samples, data.count("val", "captions"))
 
     def keep_if_best(step: int, state: PretrainState) -> None:
         params = state.text_encoder.params, state.image_encoder.params
         batches = inputs.held_out(math.ceil(samples / settings.batch_size))
-        retrieval = held_out_retrieval((embed(params, fixed, sharding.put_batch(mesh, b)) for b in batches), samples)
+        with jax.default_matmul_precision("highest"):  # Accelerators would round to bfloat16 or TF32.
+            embedded = (embed(params, fixed, sharding.put_batch(mesh, batch)) for batch in batches)
+            retrieval = held_out_retrieval(embedded, samples)
         summaries.scalars(step, {"retrieval": retrieval})
         learnt = sharding.fetch(mesh, params)
         hosts.on_lead(lambda: _keep_if_best(folder, inputs.to_store(*learnt), step, retrieval))

@@ -1,4 +1,4 @@
-"""TensorBoard summaries, which the lead host writes."""
+"""TensorBoard summaries, which the lead host writes. Failing to costs a warning, and never the training."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -10,6 +10,7 @@ from etils import epath
 
 from ttig.errors import UserError
 from ttig.runtime import hosts
+from ttig.training.logbook import warning_on_failure
 
 
 class Summaries:
@@ -32,9 +33,10 @@ class Summaries:
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
-        try:
-            yield
-            self._writer.flush()
-        except tf.errors.OpError as error:
-            reason = error.message.splitlines()[0].rpartition("; ")[2]
-            raise UserError(f"Cannot write to {self._folder}: {reason}. Fix that, and rerun to resume.") from error
+        with warning_on_failure():
+            try:
+                yield
+                self._writer.flush()
+            except tf.errors.OpError as error:
+                reason = error.message.splitlines()[0].rpartition("; ")[2]
+                raise UserError(f"Cannot write to {self._folder}: {reason}.") from error

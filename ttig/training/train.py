@@ -78,7 +78,7 @@ def train(
             frozen=frozen,
             batches=functools.partial(pipeline.batches, "train"),
             log=summaries.scalars,
-            review=_previewer(gan, frozen, mesh, pipeline, folder, summaries),
+            preview=_previewer(gan, frozen, mesh, pipeline, folder, summaries),
             complete=functools.partial(calibrate, calibration),
             rehearse=functools.partial(calibrate, calibration[:1]),
         )

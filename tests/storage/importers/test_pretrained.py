@@ -1,3 +1,5 @@
+import httpx
+import huggingface_hub
 import jax
 import numpy as np
 import pytest
@@ -31,3 +33,12 @@ def test_a_folder_without_weights_names_the_setting(tmp_path):
     for source in (tmp_path, tmp_path / "missing"):
         with pytest.raises(UserError, match=r"--config\.pretrained\.vgg"):
             pretrained.read(str(source), "vgg")
+
+
+def test_a_download_that_breaks_off_names_the_model_and_the_way_to_work_offline(monkeypatch):
+    def break_off(*_, **__):
+        raise httpx.ReadTimeout("timed out")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", break_off)
+    with pytest.raises(UserError, match=r"(?s)dinov2 weights from 'facebook/dinov2-small'.*timed out.*`ttig stage`"):
+        pretrained.read("facebook/dinov2-small", "dinov2")

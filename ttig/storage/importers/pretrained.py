@@ -12,12 +12,12 @@ import safetensors.numpy
 from etils import epath
 
 from ttig import config as configs
-from ttig.errors import UserError
+from ttig.errors import UserError, as_os_errors
 from ttig.models.backbones import BACKBONES
 from ttig.models.text_encoders import TEXT_ENCODERS
 from ttig.models.text_encoders.base import Meanings
 from ttig.models.towers import Tensors, Weights
-from ttig.storage import buckets, files, folders
+from ttig.storage import buckets, files, folders, hub
 from ttig.storage.importers import pytorch
 from ttig.structs import Params
 
@@ -99,7 +99,7 @@ def locate(source: str, network: str, name: str = _FILE) -> epath.Path:
         if files.is_remote(folder):
             folder = buckets.local_copy(folder, f"{folder} at {(folder / _FILE).stat().mtime}")
         if not folder.is_dir():
-            return epath.Path(huggingface_hub.hf_hub_download(source, name))
+            return hub.download(source, name)
         if not (folder / name).exists():
             raise FileNotFoundError(f"it has no {name}")
         return folder / name
@@ -133,7 +133,8 @@ def _weights(network: str) -> Weights:
 @contextlib.contextmanager
 def _blaming(source: str, network: str) -> Iterator[None]:
     try:
-        yield
+        with as_os_errors():
+            yield
     except UserError:
         raise
     except (OSError, ValueError, KeyError, safetensors.SafetensorError) as error:
