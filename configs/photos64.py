@@ -18,7 +18,7 @@ def get_config() -> Config:
     config.image_encoder.variation_width = 24
     config.generator.update(architecture="styled", image_size=64, stages=1, width=24, noise_width=64, residual_blocks=3)
     config.discriminator.update(width=0, feature_head_width=48, feature_head_kind="deep", feature_head_loss="hinge")
-    config.loss.update(perceptual=0.0, chamfer=2.0, colour=15.0, damsm=1.2)
+    config.loss.update(perceptual=0.0, chamfer=2.0, colour=40.0, damsm=0.5)
     config.pretrain.update(steps=1000, batch_size=256, damsm_group=256, max_words=14, dropout=0.1)
     config.pretrain.update(learning_rate=4e-3, decay_per_epoch=1.0, cooldown=0.9, text_gradient_clip=10.0)
     config.pretrain.update(retrieval_samples=2000, log_every=250, checkpoint_every=1000)
