@@ -2,7 +2,7 @@
 
     ttig fit --config photos64 --source photos/manifest.csv --workdir WORK
 
-It takes 20 to 30 minutes on two CPU cores. docs/recipes.md has its scores.
+It takes about half an hour on two CPU cores. docs/recipes.md has its scores.
 """
 
 from ttig.config import Config, defaults
