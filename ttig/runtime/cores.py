@@ -18,14 +18,18 @@ def have_bfloat16() -> bool:
     return description.exists() and "avx512_bf16" in description.read_text()
 
 
+def usable() -> int:
+    """How many this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def split(most: int, *batch_sizes: int) -> None:
     """Splits the CPU into devices, each of which takes its share of the batch.
 
     XLA spreads each float32 operation over all cores, which gains little when operations are small.
     It does nothing beside a GPU or TPU, if the user has set the number, or once JAX has started.
     """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count = max(n for n in range(1, min(most, cores) + 1) if math.gcd(*batch_sizes) % n == 0)
+    count = max(n for n in range(1, min(most, usable()) + 1) if math.gcd(*batch_sizes) % n == 0)
     is_users_choice = jax.config.values["jax_num_cpu_devices"] > 0
     if count > 1 and not is_users_choice and not _has_accelerator_plugin():
         with contextlib.suppress(RuntimeError):

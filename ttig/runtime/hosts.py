@@ -13,6 +13,7 @@ from jax.experimental import multihost_utils
 from tqdm.auto import tqdm
 
 from ttig.errors import UserError, as_os_errors
+from ttig.runtime import cores
 
 _COMPILATION_CACHE_BYTES = 2 * 2**30
 _SHUTDOWN_SECONDS = 30  # How long a host that failed alone waits for the others before it takes them down.
@@ -51,7 +52,8 @@ def cache_compilations() -> None:
     if splits_a_cpu or may_be_private:
         jax.config.update("jax_enable_compilation_cache", False)
     elif not jax.config.jax_compilation_cache_dir:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "xla"))
+        # XLA sizes a CPU program's scratch memory for the cores that it has, and aborts if it later gets more.
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "xla" / f"{cores.usable()}-cores"))
         jax.config.update("jax_compilation_cache_max_size", _COMPILATION_CACHE_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
