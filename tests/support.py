@@ -65,6 +65,8 @@ TINY_PHOTOS = {
 }
 # Shortens compiling, for tests of something other than the losses.
 FEW_LOSSES = {f"loss.{name}": 0 for name in ("patch", "structure", "word_level", "damsm", "perceptual")}
+ONE_TOY_STEP = TINY | FEW_LOSSES | {"pretrain.steps": 1, "train.steps": 1, "generator.image_size": toy.SIZE}
+ONE_TOY_STEP |= {"generator.width": 2, "discriminator.width": 2, "evaluate.features": "none", "evaluate.samples": 10}
 
 
 def flags(settings):

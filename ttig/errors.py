@@ -5,16 +5,21 @@ import signal
 import sys
 from collections.abc import Iterator
 
-# TensorFlow's names for what a bucket may answer. Its other errors are not about files.
-_OF_STORAGE = (
-    "AbortedError",
-    "DeadlineExceededError",
-    "FailedPreconditionError",
-    "NotFoundError",
-    "PermissionDeniedError",
-    "UnauthenticatedError",
-    "UnavailableError",
-)
+# What a bucket's client raises that is no OSError, by module. TensorFlow's other errors are not about files.
+_OF_BUCKETS = {
+    "tensorflow.python.framework.errors_impl": (
+        "AbortedError",
+        "DeadlineExceededError",
+        "FailedPreconditionError",
+        "NotFoundError",
+        "PermissionDeniedError",
+        "UnauthenticatedError",
+        "UnavailableError",
+    ),
+    "gcsfs.retry": ("HttpError",),
+    "google.auth.exceptions": ("GoogleAuthError",),
+    "google.api_core.exceptions": ("GoogleAPIError",),
+}
 
 
 class UserError(ValueError):
@@ -36,11 +41,17 @@ class Preempted(Exception):
 
 @contextlib.contextmanager
 def as_os_errors() -> Iterator[None]:
-    """Where TensorFlow is installed, epath serves gs:// through it, and passes on its errors, which are no OSError."""
+    """epath serves gs:// through TensorFlow or gcsfs, and passes on their errors. So does Orbax with Google's."""
     try:
         yield
     except Exception as error:
-        tensorflow = sys.modules.get("tensorflow")
-        if not tensorflow or not isinstance(error, tuple(getattr(tensorflow.errors, name) for name in _OF_STORAGE)):
+        if not isinstance(error, tuple(_errors_of_buckets())):
             raise
         raise OSError(" ".join(str(error).split()).rstrip(".")) from error
+
+
+def _errors_of_buckets() -> Iterator[type[Exception]]:
+    """Of the clients that have been imported."""
+    for module, names in _OF_BUCKETS.items():
+        if module in sys.modules:
+            yield from (getattr(sys.modules[module], name) for name in names)

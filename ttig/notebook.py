@@ -12,10 +12,11 @@ from ttig.imaging import sheets
 
 
 def run(*args: str | int | os.PathLike[str]) -> None:
-    """Runs a ttig command, such as `run("export", "--workdir", RUN, "--out", MODEL)`, and shows its output.
+    """Runs a ttig command, such as `run("prepare", "toy", "--out", DATA)`, and shows its output.
 
-    It has a process of its own, so the accelerator is free again afterwards. Unlike with `!ttig`, a failure stops
-    the notebook, no argument needs quoting, and interrupting the cell makes training save first.
+    Unlike with `!ttig`, a failure stops the notebook, no argument needs quoting, and interrupting the cell makes
+    training save first. It has a process of its own, which cannot use a TPU once the notebook has. So beside a
+    loaded model, train and score with `ttig.fit` and the other Python calls.
 
     Args:
         *args: The words that would follow `ttig`.

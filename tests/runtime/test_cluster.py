@@ -1,11 +1,14 @@
 """What only happens on several nodes, with stand-ins for their devices and processes."""
 
+import os
 import types
 
 import jax
+import numpy as np
 import pytest
 from jax.experimental import mesh_utils
 
+from tests.support import TINY_FLAGS, logged, ttig_command
 from ttig.runtime import hosts, sharding
 
 
@@ -30,6 +33,30 @@ def test_each_slice_of_tpus_is_ordered_as_jax_orders_one():
     ordered = [chip.id for chip in sharding.in_mesh_order(chips(1) + chips(0))]
     alone = [chip.id for chip in mesh_utils.create_device_mesh((16,), chips(0), allow_split_physical_axes=True)]
     assert ordered == alone + [16 + number for number in alone]
+
+
+def test_training_on_two_slices_equals_training_on_one(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(type(jax.devices()[0]), "slice_index", property(lambda device: device.id % 2), raising=False)
+    with pytest.raises(ValueError, match="multi-slice"):
+        jax.make_mesh((4,), ("data",))
+    assert [device.id for device in sharding.make_mesh().devices] == [0, 2, 1, 3]
+    folders = "--data", trained / "data", "--encoders", trained / "encoders", "--workdir", tmp_path
+    ttig_command("train", *folders, *TINY_FLAGS)
+    actual, expected = (logged(run)["generator/total"][4] for run in (tmp_path, trained / "run"))
+    np.testing.assert_allclose(actual, expected, rtol=1e-2)
+
+
+def test_a_program_is_reloaded_only_with_the_cores_that_it_was_compiled_for(monkeypatch):
+    def folder_with(cores):
+        changes = {}
+        config = types.SimpleNamespace(jax_compilation_cache_dir=None, update=changes.__setitem__)
+        alone = {"default_backend": lambda: "cpu", "device_count": lambda: 1, "process_count": lambda: 1}
+        monkeypatch.setattr(hosts, "jax", types.SimpleNamespace(config=config, **alone))
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
+        hosts.cache_compilations()
+        return changes["jax_compilation_cache_dir"]
+
+    assert folder_with(1) == folder_with(1) != folder_with(2)
 
 
 @pytest.mark.parametrize(("folder", "is_kept"), [(None, False), ("/tmp/xla", False), ("gs://bucket/xla", True)])

@@ -3,7 +3,11 @@
 import contextlib
 import os
 import pwd
+import sys
 
+import fsspec
+import gcsfs
+import google.auth
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -90,6 +94,28 @@ def test_a_refusal_through_tensorflow_is_a_message(trained, tmp_path, monkeypatc
     assert capsys.readouterr().err == "ttig: Error executing an HTTP request: HTTP response code 403.\n"
     with pytest.raises(ttig.UserError, match=r"Cannot write az://bucket/file: .* 403"):
         files.write(epath.Path("az://bucket/file"), b"")
+
+
+@pytest.mark.parametrize(
+    "error",
+    [gcsfs.retry.HttpError({"code": 401, "message": "Log in"}), google.auth.exceptions.RefreshError("Log in")],
+)
+def test_a_refusal_through_gcsfs_is_a_message(error, monkeypatch, capsys):
+    def refuse(*_):
+        raise error
+
+    monkeypatch.setattr(gpath, "_is_tf_installed", lambda: False)
+    monkeypatch.setattr(backend.fsspec_backend, "fs", refuse)
+    ttig_command("export", "--workdir", "gs://bucket/run", "--out", "model", status=1)
+    assert capsys.readouterr().err.startswith("ttig: Log in")
+
+
+def test_the_base_install_names_the_extra_for_buckets(monkeypatch):
+    monkeypatch.setattr(gpath, "_is_tf_installed", lambda: False)
+    monkeypatch.setitem(sys.modules, "gcsfs", None)
+    monkeypatch.setattr(backend.fsspec_backend, "fs", lambda _: fsspec.get_filesystem_class("gs"))
+    with pytest.raises(ttig.UserError, match=r"needs gcsfs.*\[buckets\]"):
+        ttig.load("gs://bucket/model")
 
 
 def test_prepare_works_for_a_user_with_no_name(tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ttig.sampling.model import Model
 
 
+@calls.public
 def load(path: PathLike) -> "Model":
     """Opens a model.
 

@@ -1,5 +1,6 @@
-"""`ttig.evaluate`."""
+"""`ttig.evaluate` and `ttig.figures`."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from ttig.api import calls
@@ -80,3 +81,38 @@ def evaluate(
         evaluation.watch(poll)
         return None
     return evaluation.score(step, optional_path("save_images", save_images))
+
+
+@calls.public
+def figures(models: Sequence[PathLike], data: PathLike, out: PathLike, *, examples: int = 4, seed: int = 0) -> None:
+    """Draws the counterparts of the paper's Figs. 3 to 8, and each word's attention map.
+
+    Args:
+        models: Folders written by `export`. The full model comes first.
+        data: A data set, whose held-out masks and captions are used.
+        out: A new folder for the pictures.
+        examples: How many.
+        seed: Picks them.
+    """
+    if not isinstance(models, list | tuple) or not models:
+        raise UserError(f"models={models!r} must be a list of one folder or more.")
+    paths = [calls.path("models", model) for model in models]
+    data, out = calls.path("data", data), calls.path("out", out)
+    examples, seed = whole_number("examples", examples, least=1), whole_number("seed", seed, least=0)
+    from ttig.runtime import startup
+
+    startup.start_jax()
+    from ttig.data.schema import Prepared
+    from ttig.imaging import images
+    from ttig.reports.figures import Figures, held_out
+    from ttig.sampling.model import Model
+    from ttig.storage import folders
+
+    names_differ = len({path.name for path in paths}) == len(paths)
+    named = {path.name if names_differ else str(path): Model.load(path) for path in paths}
+    prepared = Prepared.open(data)
+    with folders.creating(out) as draft:
+        chosen = held_out(prepared, next(iter(named.values())), examples, seed)
+        for name, picture in Figures(named, chosen, prepared.classes).all():
+            images.write(draft / f"{name}.png", picture)
+    print(f"Wrote {out}.")

@@ -100,21 +100,7 @@ def compare(args: argparse.Namespace) -> None:
 
 def figures(args: argparse.Namespace) -> None:
     """Draws the counterparts of the paper's Figs. 3 to 8, and each word's attention map."""
-    arguments.start_jax()
-    from ttig.data.schema import Prepared
-    from ttig.imaging import images
-    from ttig.reports.figures import Figures, held_out
-    from ttig.sampling.model import Model
-    from ttig.storage import folders
-
-    names_differ = len({path.name for path in args.models}) == len(args.models)
-    models = {path.name if names_differ else str(path): Model.load(path) for path in args.models}
-    data = Prepared.open(args.data)
-    with folders.creating(args.out) as draft:
-        examples = held_out(data, next(iter(models.values())), args.examples, args.seed)
-        for name, picture in Figures(models, examples, data.classes).all():
-            images.write(draft / f"{name}.png", picture)
-    print(f"Wrote {args.out}.")
+    api.figures(args.models, args.data, args.out, examples=args.examples, seed=args.seed)
 
 
 def import_attngan(args: argparse.Namespace) -> None:

@@ -11,7 +11,7 @@ from ttig.errors import UserError
 
 TRAINING_MODULES = ("array_record", "clu", "matplotlib", "pycocotools", "tensorflow", "tensorflow_datasets")
 
-_EXTRA_OF = dict.fromkeys((*TRAINING_MODULES, "pyarrow"), "train") | {"gradio": "demo"}
+_EXTRA_OF = dict.fromkeys((*TRAINING_MODULES, "pyarrow"), "train") | {"gradio": "demo", "gcsfs": "buckets"}
 _LAST_PYTHON_OF_TENSORFLOW = (3, 14)
 
 _is_command = contextvars.ContextVar("is_command", default=False)
@@ -41,11 +41,12 @@ def quieten_libraries() -> None:
 def naming_missing_extras() -> Iterator[None]:
     try:
         yield
-    except ModuleNotFoundError as error:
-        if error.name not in _EXTRA_OF:
+    except ImportError as error:
+        missing = getattr(error.__cause__ or error, "name", None)  # fsspec raises an error of its own from Python's.
+        if missing not in _EXTRA_OF:
             raise
         what = "command" if is_command() else "call"
-        raise UserError(f"This {what} needs {error.name}. {how_to_install(_EXTRA_OF[error.name])}") from error
+        raise UserError(f"This {what} needs {missing}. {how_to_install(_EXTRA_OF[missing])}") from error
 
 
 def how_to_install(extra: str) -> str:

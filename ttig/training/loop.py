@@ -76,7 +76,7 @@ def run(job: Job[Any], schedule: Schedule, mesh: Mesh, workdir: Workdir, watchin
         start = store.latest_step() or 0
         if start:
             hosts.say(f"{job.name}: found the checkpoint of step {start:,}.")
-        hosts.say(f"{job.name}: compiling the step.")
+        hosts.say(f"{job.name}: compiling the step for {mesh.size} × {mesh.devices.flat[0].device_kind}.")
         state = _resume_or_start(job, store, start, mesh, layout)
         _require_finite_weights(job.rehearse(state), start)  # Compiles both now: a preemption leaves no time to.
         batches: Iterator[Batch] = (sharding.put_batch(mesh, batch) for batch in job.batches(start))
