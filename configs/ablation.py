@@ -29,7 +29,7 @@ VARIANTS = {
         "discriminator.sees_mask": True,  # Nothing else would tie the generator to it.
     },
 }
-# Each switches one of the paper's ideas in `photos64`.
+# Each but the last switches one of the paper's ideas in `photos64`.
 PHOTO_VARIANTS = {
     "full": {},
     "no_pos": VARIANTS["no_pos"],
@@ -42,6 +42,7 @@ PHOTO_VARIANTS = {
         "loss.word_level": 0.0,
     },
     "structure": {"loss.head_structure": 1.0},
+    "paper": {"pretrain.steps": 480, "pretrain.checkpoint_every": 160},  # Of `coco_small` instead.
 }
 
 
@@ -53,9 +54,12 @@ def get_config(choice: str = "") -> config.Config:
             f"Write --config ablation:SIZE,VARIANT, with coco or toy and one of {', '.join(VARIANTS)}, "
             f"or with photos and one of {', '.join(PHOTO_VARIANTS)}."
         )
-    settings = (
-        _papers_recipe_at_toy_size() if size == "toy" else config.load("photos64" if size == "photos" else "coco")
-    )
+    if size == "toy":
+        settings = _papers_recipe_at_toy_size()
+    elif size == "photos":
+        settings = config.load("coco_small" if variant == "paper" else "photos64")
+    else:
+        settings = config.load("coco")
     settings.update_from_flattened_dict(variants[variant])
     return settings
 

@@ -1,8 +1,10 @@
 """`ttig fit` with the photo recipe at a tiny size, and all that its model can do."""
 
 import csv
+import itertools
 import json
 import shutil
+import types
 
 import jax
 import numpy as np
@@ -20,7 +22,7 @@ from ttig.data.sources import toy
 from ttig.demo.studio import ALL_OBJECTS, Sketch, Studio
 from ttig.evaluation import job
 from ttig.sampling.model import Model
-from ttig.storage import folders
+from ttig.storage import folders, results
 from ttig.storage.encoders import Encoders
 from ttig.storage.exported import Exported
 from ttig.text.tagging import Tagger
@@ -210,17 +212,32 @@ def test_it_trains_from_packed_arrays(work, settings, tmp_path):
     assert ttig.load(tmp_path / "model").generate(MASK, "a red ball").std() > 1
 
 
+def test_the_race_counts_from_the_papers_best_step(monkeypatch):
+    distances = {"ours": {10: 9.0, 20: 5.0, 100: 1.0}, "papers": {100: 8.0, 200: 6.0, 250: 7.0}}
+    monkeypatch.setattr(ablations.checkpoints, "steps", lambda run: list(distances[run.name]))
+    monkeypatch.setattr(ablations.Experiment, "_distance", lambda _, run, step: distances[run.name][step])
+    experiment, ours, papers = ablations.Experiment(None, None, [], []), epath.Path("ours"), epath.Path("papers")
+    assert experiment.race(ours, papers) == "ours passes papers's best FD, 6, at least 4.0 times sooner."
+    assert experiment.race(papers, ours) == "papers never reaches ours's best FD, 1."
+
+
 @pytest.mark.thorough
 def test_the_ablations_run_for_equal_times_and_resume(work, settings, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(ablations, "ttig", ttig_command)
-    command = ["--data", str(work / "data"), "--workdir", str(tmp_path), "--recipes", "full", "concat", *settings]
+    # A recipe that compiles to what `full` does saves minutes.
+    monkeypatch.setattr(ablations, "RECIPES", {"full": "ablation:photos,full", "paper": "photos64"})
+    clock = itertools.accumulate(itertools.cycle([0, 1, 0, 2]))  # The second recipe's step takes twice as long.
+    monkeypatch.setattr(ablations.turns, "time", types.SimpleNamespace(perf_counter=clock.__next__))
+    command = ["--data", str(work / "data"), "--workdir", str(tmp_path), *settings]
     for _ in range(2):
-        ablations.main([*command, "--minutes", "0.005"])
-    rows = [row.split("|")[1:3] for row in capsys.readouterr().out.splitlines() if row.startswith("| ablation")]
+        ablations.main([*command, "--steps", "2"])
+    printed = capsys.readouterr().out
+    rows = [row.split("|")[1:3] for row in printed.splitlines() if row.startswith(("| ablation", "| photos64"))]
     assert [(name.strip(), int(runs)) for name, runs in rows] == 2 * [
         ("ablation:photos,full", 2),
-        ("ablation:photos,concat", 2),
+        ("photos64", 2),
     ]
-    assert len((tmp_path / "concat-1/results.jsonl").read_text().splitlines()) == 1
+    assert printed.count("paper-1's best FD") == 2
+    assert [line["step"] for line in results.read(epath.Path(tmp_path / "paper-1"))] == [1]
     with pytest.raises(ttig.UserError, match="was begun with"):
-        ablations.main([*command, "--minutes", "1"])
+        ablations.main([*command, "--steps", "3"])
