@@ -1,12 +1,14 @@
 """`evaluate`, `compare` and `figures` on a tiny run. tests/oracles has the scores that need Inception."""
 
 import json
+import re
 import shutil
 
 import jax
 import numpy as np
 import pytest
 from etils import epath
+from jax._src import compiler
 from PIL import Image
 
 import ttig
@@ -34,6 +36,22 @@ def scored(trained, tmp_path_factory):
     run = shutil.copytree(trained / "run", tmp_path_factory.mktemp("scored") / "run")
     ttig_command("evaluate", "--workdir", run, *QUICK, "--save-images", run.parent / "images")
     return run
+
+
+def test_whatever_scores_multiplies_in_full_precision(scored, tmp_path, monkeypatch):
+    """A CPU always does, so this reads the programs that an accelerator would get."""
+    programs, compile_and_load = [], compiler.backend_compile_and_load
+
+    def read_and_compile(backend, module, *others):
+        programs.append(module.operation.get_asm(enable_debug_info=False))
+        return compile_and_load(backend, module, *others)
+
+    monkeypatch.setattr(compiler, "backend_compile_and_load", read_and_compile)
+    run = shutil.copytree(scored, tmp_path / "run")
+    ttig_command("evaluate", "--workdir", run, *QUICK, "--judge", "run", "--cache", tmp_path / "cache")
+    products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", "\n".join(programs))
+    assert len(products) > 20
+    assert [product for product in products if "HIGHEST" not in product or "bf16" in product] == []
 
 
 def test_a_line_says_how_it_was_measured(scored):

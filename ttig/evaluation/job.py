@@ -99,7 +99,8 @@ class Evaluation:
         def write() -> bool:  # The line comes last: a watcher that is killed before it does both again.
             leads_its_protocol = results.keep_if_best(self.workdir, line, found.generator)
             results.append(self.workdir, line)
-            return leads_its_protocol and line["protocol"] == results.choosing(self.workdir)[0]["protocol"]
+            choosing = map(results.protocol_key, results.choosing(self.workdir))
+            return leads_its_protocol and results.protocol_key(line) in choosing
 
         self.show(line, hosts.on_lead(write))
         return line

@@ -17,7 +17,8 @@ from ttig.evaluation.judge import Judge
 from ttig.runtime import sharding
 from ttig.structs import Params
 
-NAMES = ("pixels", "objects", "features", "found_objects", "true_objects", "inception", "judge")
+OF_FEATURES = ("features", "found_objects", "true_objects")  # What only the feature network gives.
+NAMES = ("pixels", "objects", *OF_FEATURES, "inception", "judge")
 
 
 @dataclasses.dataclass
@@ -34,7 +35,7 @@ class Observers:
     @property
     def absent(self) -> set[str]:
         needs: dict[str, object] = {"inception": self.classifier, "judge": self.judge}
-        needs |= dict.fromkeys(("features", "found_objects", "true_objects"), self.network)
+        needs |= dict.fromkeys(OF_FEATURES, self.network)
         return {name for name, network in needs.items() if network is None}
 
     def observe(

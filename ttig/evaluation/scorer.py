@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -61,7 +61,6 @@ class Scorer:
         config.seed = options.seed
         self.classifier = networks.classifier
         self.pos_filter = config.text.pos_filter = config.text.pos_filter or options.filter_captions
-        data.require_split(options.split)
         self.samples = options.samples or min(config.evaluate.samples, data.count(options.split, "captions"))
         batch_size = options.batch_size or default_batch_size() * self._mesh.size
         if self.samples < SCORE_GROUPS:
@@ -109,16 +108,17 @@ class Scorer:
     @functools.cached_property
     def real_scores(self) -> Scores:
         """Of the held-out photos. Their distances are from as many training photos."""
-        stored = {name: None if np.isnan(value) else float(value) for name, value in self._real["scores"].items()}
+        cached = self._of_held_out["scores"] | self._cached("distances", self._measure_training_photos)
+        stored = {name: None if np.isnan(value) else float(value) for name, value in cached.items()}
         for which in ("held-out", "train"):  # A user's own scores are never cached, as their code may change.
             if scores := self._started(SCORES.added, which):
                 stored |= tallies.summed_up(scores, self._real_blocks(which, scores))
         nulls: Scores = {name: None for score in SCORES.values() if score.real_split for name in score.columns}
         return nulls | stored
 
-    @functools.cached_property
+    @property
     def reference(self) -> dict[str, np.ndarray]:
-        return self._real.get("reference", {})
+        return self._of_held_out.get("reference", {})
 
     @property
     def texts(self) -> list[str]:
@@ -150,12 +150,15 @@ class Scorer:
         )
 
     @functools.cached_property
-    def _real(self) -> Params:
+    def _of_held_out(self) -> Params:
+        return self._cached("reference", self._measure_held_out_photos)
+
+    def _cached(self, name: str, measure: Callable[[], Params]) -> Params:
         # The real photos' colour score reads the captions as this model does.
         settings = self.protocol | {"colours": self.colour_words.named}
-        return cache.fetch(self._options.cache, "reference", settings, self._measure_real_photos)
+        return cache.fetch(self._options.cache, name, settings, measure)
 
-    def _measure_real_photos(self) -> Params:
+    def _measure_held_out_photos(self) -> Params:
         """The reference, and ttig's own scores."""
         own = self._possible(SCORES.built_in)
         distinct = self._data.count(self._options.split)  # Later samples repeat these photos, with other captions.
@@ -170,11 +173,12 @@ class Scorer:
 
         held_out = self._started(SCORES.built_in, "held-out")
         scores = tallies.summed_up(held_out, map(keeping, self._real_blocks("held-out", own)))
-        self.reference = {name: np.concatenate(parts) for name, parts in kept.items()}
-        if distances := self._started(SCORES.built_in, "train"):
-            scores |= tallies.summed_up(distances, self._real_blocks("train", own))
-        as_arrays = {name: np.nan if value is None else value for name, value in scores.items()}
-        return {"scores": as_arrays, "reference": self.reference}
+        reference = {name: np.concatenate(parts) for name, parts in kept.items()}
+        return {"scores": _storable(scores), "reference": reference}
+
+    def _measure_training_photos(self) -> Params:
+        distances = self._started(SCORES.built_in, "train")
+        return _storable(tallies.summed_up(distances, self._real_blocks("train", distances))) if distances else {}
 
     def _possible(self, names: Sequence[str]) -> list[type[Score]]:
         """Those scores whose networks are here."""
@@ -207,13 +211,19 @@ class Scorer:
                 images.write(folder / f"{number:06d}.png", picture)
 
 
+def _storable(scores: Scores) -> Params:
+    return {name: np.nan if value is None else value for name, value in scores.items()}
+
+
 def _not_independent(recipe: Recipe, networks: Networks) -> list[str]:
     """The scores that come from a network that helped to train the generator."""
     teachers, seen_by_teachers = trained_with(recipe.config), set()
     if networks.classifier and "inception" in teachers:
         seen_by_teachers.add("inception")
     if networks.features and networks.features.name in teachers:
-        seen_by_teachers |= {"features", "found_objects"} if networks.judge else {"features", "found_objects", "judge"}
+        seen_by_teachers.update(observers.OF_FEATURES)
+        if not networks.judge:  # One is fitted on those features.
+            seen_by_teachers.add("judge")
     if networks.judge and networks.judge.name == recipe.encoders.fingerprint():
         seen_by_teachers.add("judge")
     return [name for score in SCORES.values() if seen_by_teachers.intersection(score.reads) for name in score.columns]

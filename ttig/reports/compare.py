@@ -1,6 +1,7 @@
 """`ttig compare`: the scores of several runs, side by side and only under one protocol."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections import Counter
@@ -40,7 +41,8 @@ class Comparison:
         workdirs = list(dict.fromkeys(map(files.absolute, workdirs)))
         metadata = {workdir: folders.read_metadata(workdir, folders.Kind.RUN) for workdir in workdirs}
         lines = {
-            workdir: [line for line in results.read(workdir) if results.split_of(line) == split] for workdir in workdirs
+            workdir: [line for line in results.read(workdir) if results.split_of(line["protocol"]) == split]
+            for workdir in workdirs
         }
         protocol = _shared_protocol(lines, split)
         labels: dict[tuple[str, int], str] = {}
@@ -96,7 +98,7 @@ class Comparison:
         first_run, *_ = next(iter(self.experiments.values()))
         return first_run[-1]["real"]
 
-    @property
+    @functools.cached_property
     def _columns(self) -> dict[str, Column]:
         """Those that some run has."""
         last = [curve[-1] for curves in self.experiments.values() for curve in curves]

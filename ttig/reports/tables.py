@@ -46,10 +46,9 @@ def one_result(line: Line) -> str:
 
 
 def describe(protocol: Line) -> str:
-    split = protocol.get("split", "val").split(",")[0]
     networks = ", ".join(filter(None, [protocol.get("features"), protocol["network"]])) or "no network"
     return (
-        f"{protocol['samples']:,} samples of {split}, seed {protocol['seed']}; {networks}; "
+        f"{protocol['samples']:,} samples of {results.split_of(protocol)}, seed {protocol['seed']}; {networks}; "
         f"judge: {protocol['judge'] or 'none'}. The data set has {protocol['data']}."
     )
 

@@ -53,14 +53,14 @@ def protocol_key(line: Line) -> str:
     return key(line["protocol"] | {"pos_filter": line["pos_filter"]})
 
 
-def split_of(line: Line) -> str:
-    return line["protocol"].get("split", "val").split(",")[0]
+def split_of(protocol: Mapping[str, Any]) -> str:
+    return protocol.get("split", "val").split(",")[0]
 
 
 def criterion(line: Line) -> str | None:
     """The score that ranks lines like this one. None if they choose nothing, as those of the test split."""
     at_hand = [name for name in _CRITERIA if line["scores"].get(name) is not None]
-    return at_hand[0] if at_hand and split_of(line) == "val" else None
+    return at_hand[0] if at_hand and split_of(line["protocol"]) == "val" else None
 
 
 def merit(line: Line) -> float:
