@@ -2,7 +2,7 @@ VENV ?= .venv
 WORKDIR ?= quickstart
 JSON ?= benchmark.json
 
-.PHONY: install quickstart demo lint test test-quickstart test-install test-thorough test-oracles benchmark benchmark-data benchmark-scoring constraints
+.PHONY: install quickstart demo lint test test-quickstart test-install test-thorough test-long test-oracles benchmark benchmark-data benchmark-scoring constraints
 
 install: $(VENV)/.installed
 
@@ -38,6 +38,10 @@ test-install: install
 # Twenty kills, training on two hosts, a watcher beside a live run, buckets, sharded state, and more lowerings.
 test-thorough: install
 	$(VENV)/bin/pytest -m thorough
+
+# Those three at once, which keeps both cores busy.
+test-long: install
+	$(VENV)/bin/pytest -m "slow or install or thorough" --numprocesses 2 --dist loadgroup --durations 10
 
 # PyTorch takes several gigabytes, so whatever needs it has an environment of its own.
 .venv-torch/.torch:

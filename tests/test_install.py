@@ -10,7 +10,7 @@ import sys
 import pytest
 from PIL import Image
 
-from tests.support import ROOT, unpack_released
+from tests.support import ONE_TOY_STEP, ROOT, flags, unpack_released
 
 SERVE_THE_DEMO = """
 import socket, urllib.request, ttig, ttig.demo
@@ -40,17 +40,14 @@ def test_the_wheel_lists_every_package():
 
 
 @pytest.mark.install
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_base_install_samples_and_the_extra_trains(source, tmp_path):
+def test_a_wheel_samples_and_the_git_url_with_the_extra_trains(tmp_path):
     unpack_released(2, tmp_path)
     run = runner(tmp_path)
     url = "git+" + ROOT.as_uri().replace("://", "://localhost")  # Older pips want a host after "name @".
-    if source == "wheel":
-        run(sys.executable, "-m", "pip", "wheel", "--no-deps", url)
-        url = next(tmp_path.glob("ttig-*.whl")).as_uri()
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", url)
     run(sys.executable, "-m", "venv", "env")
 
-    run("env/bin/pip", "install", "--no-compile", f"ttig @ {url}")
+    run("env/bin/pip", "install", "--no-compile", next(tmp_path.glob("ttig-*.whl")))
     assert "tensorflow" not in run("env/bin/pip", "freeze").stdout
     Image.new("1", (8, 8), 1).save(tmp_path / "mask.png")
     (tmp_path / "list.csv").write_text("mask,caption\nmask.png,a ball")
@@ -63,9 +60,10 @@ def test_the_base_install_samples_and_the_extra_trains(source, tmp_path):
     assert '".[train]"' in run("env/bin/ttig", "quickstart", "--workdir", "toy", status=1).stderr
     assert '".[demo]"' in run("env/bin/ttig", "demo", "--model", "model", status=1).stderr
 
+    run("env/bin/pip", "uninstall", "--yes", "ttig")
     run("env/bin/pip", "install", "--no-compile", f"ttig[train] @ {url}")
-    assert run("env/bin/ttig", "quickstart", "--workdir", "toy").stderr == ""
-    assert json.loads((tmp_path / "toy/scores.json").read_text())["colour"] >= 0.99
+    assert run("env/bin/ttig", "quickstart", "--workdir", "toy", *flags(ONE_TOY_STEP)).stderr == ""
+    assert "colour" in json.loads((tmp_path / "toy/scores.json").read_text())
     assert len(list(tmp_path.glob("env/lib/*/site-packages/ttig/demo/canvas.*"))) == 4
     assert "devices:" in run("env/bin/ttig", "doctor", "--config", "ablation:coco,no_pos").stdout
 

@@ -12,7 +12,7 @@ import pytest
 from etils import epath
 
 from tests.processes import Process, two_hosts
-from tests.support import TINY_FLAGS, flags, logged, tiny_photos, weights
+from tests.support import TINY_FLAGS, flags, logged, tiny_photos, ttig_command, weights
 from ttig.storage import checkpoints
 
 EVERY_STEP = {"train.log_every": 1, "train.checkpoint_every": 1}
@@ -26,6 +26,19 @@ def train(trained):
     def command(workdir, steps, settings=EVERY_STEP):
         folders = "--data", trained / "data", "--encoders", trained / "encoders", "--workdir", workdir
         return ["train", *folders, *TINY_FLAGS, *flags(settings | {"train.steps": steps})]
+
+    return command
+
+
+@pytest.fixture
+def photos(trained, staged, tmp_path):
+    """As `train`, with the photo recipe. A cooldown would tie each step to the last one, which these tests move."""
+    shared = "--data", trained / "data", "--config", "photos64", *flags(tiny_photos(staged) | {"train.cooldown": 0.0})
+    ttig_command("pretrain", *shared, "--workdir", tmp_path / "encoders")
+
+    def command(workdir, steps, settings=EVERY_STEP):
+        folders = "--encoders", tmp_path / "encoders", "--workdir", workdir
+        return ["train", *shared, *folders, *flags(settings | {"train.steps": steps})]
 
     return command
 
@@ -51,8 +64,9 @@ def assert_same_losses(run, reference):
             assert actual[name] == pytest.approx({step: expected[name][step] for step in actual[name]}, 1e-3), name
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.thorough)])
-def test_a_run_that_is_killed_stopped_and_short_of_disk_equals_an_unbroken_one(train, tmp_path, kills):
+@pytest.mark.parametrize(("recipe", "kills"), [("train", 2), pytest.param("photos", 20, marks=pytest.mark.thorough)])
+def test_a_run_that_is_killed_stopped_and_short_of_disk_equals_an_unbroken_one(request, tmp_path, recipe, kills):
+    train = request.getfixturevalue(recipe)
     run, log, chance, during_a_save = tmp_path / "run", tmp_path / "log", random.Random(0), 0
     for kill in range(kills):
         target = latest(run) + chance.randint(0, 2)
