@@ -132,7 +132,8 @@ class Scorer:
 
     @functools.cached_property
     def colour_words(self) -> ColourWords:
-        return ColourWords(self._pipeline.vocabulary, [caption.word_ids for caption in self._held_out_captions])
+        word_ids = [caption.word_ids for caption in self._held_out_captions]
+        return ColourWords(self._pipeline.vocabulary, self.texts, word_ids)
 
     @functools.cached_property
     def _held_out_captions(self) -> list[Any]:
@@ -154,9 +155,7 @@ class Scorer:
         return self._cached("reference", self._measure_held_out_photos)
 
     def _cached(self, name: str, measure: Callable[[], Params]) -> Params:
-        # The real photos' colour score reads the captions as this model does.
-        settings = self.protocol | {"colours": self.colour_words.named}
-        return cache.fetch(self._options.cache, name, settings, measure)
+        return cache.fetch(self._options.cache, name, self.protocol, measure)
 
     def _measure_held_out_photos(self) -> Params:
         """The reference, and ttig's own scores."""

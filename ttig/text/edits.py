@@ -1,7 +1,8 @@
 """Changes a caption's words about its object, to see what changes in the picture."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from jaxtyping import Int
@@ -37,16 +38,23 @@ class ObjectEdits:
 
 
 class ColourWords:
-    """The colours in a list of captions, and which to put in their place."""
+    """The colours in a list of captions, and which to put in their place.
 
-    def __init__(self, vocabulary: Vocabulary, word_ids: Sequence[Int[np.ndarray, " T"]]) -> None:
+    Both come from the captions as typed, so that every model is asked for the same colours.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, texts: Sequence[str], word_ids: Sequence[Int[np.ndarray, " T"]]) -> None:
         self._ids = {colour: vocabulary[colour] for colour in COLOURS if colour in vocabulary}
-        found = [[colour for colour, number in self._ids.items() if number in each] for each in word_ids]
+        found = [set(re.findall(r"\w+", text.lower())).intersection(COLOURS) for text in texts]
         # A caption's only colour is most likely its object's. So those are the colours that objects have.
-        self.named = [colours[0] if len(colours) == 1 else None for colours in found]
+        self.named = [min(colours) if len(colours) == 1 else None for colours in found]
         counts = Counter(filter(None, self.named))
-        palette = [colour for colour in self._ids if counts[colour] > _RARE_COLOUR * counts.total()]
-        self.replacements = [_another(colours, palette, turn) for turn, colours in enumerate(found)]
+        palette = [colour for colour in COLOURS if counts[colour] > _RARE_COLOUR * counts.total()]
+        self.replacements: list[str | None] = []
+        for turn, (colours, its_ids) in enumerate(zip(found, word_ids, strict=True)):
+            wanted = _another(colours, palette, turn)
+            can_be_asked = wanted in self._ids and np.isin(its_ids, list(self._ids.values())).any()
+            self.replacements.append(wanted if can_be_asked else None)
 
     def apply(self, word_ids: Int[np.ndarray, " T"], number: int) -> Int[np.ndarray, " T"]:
         """Turns every colour of that caption into its replacement, if it has one."""
@@ -56,6 +64,6 @@ class ColourWords:
         return np.where(np.isin(word_ids, list(self._ids.values())), self._ids[colour], word_ids)
 
 
-def _another(own: Sequence[str], palette: Sequence[str], turn: int) -> str | None:
+def _another(own: Collection[str], palette: Sequence[str], turn: int) -> str | None:
     others = [colour for colour in palette if colour not in own]
     return others[turn % len(others)] if own and others else None
