@@ -9,14 +9,14 @@ import shutil
 import statistics
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 from playwright.sync_api import Browser, sync_playwright
 
-from ttig.data.sources import toy
-from ttig.evaluation import toy_scores
+_COLOURS = ("red", "yellow", "white", "purple", "orange")
 
 # Resolves with the milliseconds from a click to the load of the picture with the given id.
 _STOPWATCH = """id => { window.waited = new Promise((done, fail) => {
@@ -36,13 +36,18 @@ def chromium() -> Iterator[Browser]:
 class Visitor:
     """One person at the demo's page."""
 
-    def __init__(self, browser: Browser, url: str) -> None:
-        self.page = browser.new_page(viewport={"width": 1280, "height": 1050})
+    def __init__(self, browser: Browser, url: str, **device: Any) -> None:
+        self.page = browser.new_page(**{"viewport": {"width": 1280, "height": 1050}} | device)
         self.page.set_default_timeout(45_000)
         self.requests: list[str] = []
         self.page.on("request", lambda request: self.requests.append(request.url))
         self.page.goto(url)
         self.page.locator("#canvas [aria-pressed=true]").wait_for()
+
+    def upload(self, button: str, file: Path) -> None:
+        with self.page.expect_file_chooser() as chooser:
+            self.press(button)
+        chooser.value.set_files(file)
 
     def paint(self, points: Sequence[tuple[float, float]]) -> None:
         """One stroke, through points given as shares of the canvas's width and height."""
@@ -73,18 +78,15 @@ class Visitor:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--url", required=True, help="of a running `ttig demo` with the quickstart's model")
+    parser.add_argument("--url", required=True, help="of a running `ttig demo`")
     url, seconds = parser.parse_args().url, []
     with chromium() as browser:
         visitor = Visitor(browser, url)
-        visitor.paint([(0.3, 0.3), (0.7, 0.3), (0.5, 0.7), (0.3, 0.3)])
-        on_the_stroke = np.pad(np.ones((2, 8), bool), ((18, 44), (28, 28)))
-        for colour in [*toy.COLOURS] * 3:
-            visitor.type("Caption", f"a {colour} kite on the grass")
+        for colour in _COLOURS * 4:
+            visitor.type("Caption", f"a flower with {colour} petals")
             time.sleep(1)
             visitor.press("Generate", "result")
             seconds.append(visitor.wait())
-            assert toy_scores.commonest_names(visitor.picture("result")[None], on_the_stroke[None]) == [colour]
     first, *warm = seconds
     print(json.dumps({"first_s": first, "median_s": statistics.median(warm), "slowest_s": max(warm)}))
 

@@ -11,7 +11,7 @@ from ttig.config import Config, load
 def get_config() -> Config:
     config = load("photos64")
     config.image_encoder.input_size = 128
-    config.generator.update(image_size=128, width=48)
+    config.generator.update(image_size=128, width=40)
     config.discriminator.feature_head_width = 64
-    config.train.update(steps=20_000, checkpoint_every=500)
+    config.train.update(steps=6000, generator_learning_rate=1.8e-3, discriminator_learning_rate=1.8e-3)
     return config

@@ -25,5 +25,6 @@ def get_config() -> Config:
     config.train.update(steps=3500, batch_size=16, max_words=14, cooldown=0.4, calibration_batches=24)
     config.train.update(generator_learning_rate=2.2e-3, discriminator_learning_rate=2.2e-3)
     config.train.update(log_every=100, checkpoint_every=500)
+    config.sample.emphasis = 1.3
     config.evaluate.update(samples=200, fitted_photos=1000)
     return config

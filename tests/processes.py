@@ -1,6 +1,5 @@
 """Runs ttig in processes of its own, to be killed or joined up. They fork from one that has done the imports."""
 
-import atexit
 import functools
 import multiprocessing
 import os
@@ -34,7 +33,7 @@ def _main(commands, log, devices, largest_file):
         if status := main(command):
             break
         hosts.join = lambda *_: None  # A process joins once.
-    atexit._run_exitfuncs()
+    jax.distributed.shutdown()  # Hosts wait for each other in JAX's exit handler, which a fork server drops.
     sys.exit(status)
 
 

@@ -41,10 +41,10 @@ class Networks(NamedTuple):
 
 def painter(config: Config, vocabulary_size: int, classes: int = 0, training: bool = False) -> Painter:
     """`classes` is the number of classes that the generator tells apart: 0 for binary masks."""
-    text = config.text
+    text, emphasis = config.text, 1.0 if training else config.sample.emphasis
     return Painter(
         text_encoder=TEXT_ENCODERS[text.encoder].module(vocabulary_size, text.embedding_width, text.width),
-        generator=_generator(config.generator, classes, jnp.dtype(precision(config, training))),
+        generator=_generator(config.generator, classes, jnp.dtype(precision(config, training)), emphasis),
     )
 
 
@@ -83,7 +83,7 @@ def _feature_heads(settings: Config, dtype: DTypeLike) -> FeatureHeads | None:
     return FeatureHeads(settings.feature_head_kind, settings.feature_head_width, dtype)
 
 
-def _generator(settings: Config, classes: int, dtype: DTypeLike) -> Generator | StyledGenerator:
+def _generator(settings: Config, classes: int, dtype: DTypeLike, emphasis: float) -> Generator | StyledGenerator:
     shared = {
         "sizes": tuple(settings.image_size >> level for level in reversed(range(settings.stages))),
         "width": settings.width,
@@ -95,7 +95,7 @@ def _generator(settings: Config, classes: int, dtype: DTypeLike) -> Generator | 
         "norm": settings.norm,
     }
     if settings.architecture == "styled":
-        return StyledGenerator(**shared)
+        return StyledGenerator(**shared, emphasis=emphasis)
     return Generator(
         **shared,
         condition_width=settings.condition_width,

@@ -9,8 +9,8 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 
 import ttig
-from ttig.demo import canvas, examples
-from ttig.demo.studio import Sketch, Studio
+from ttig.demo import canvas, examples, uploads
+from ttig.demo.studio import Sketch
 from ttig.sampling.model import Model
 from ttig.storage.exported import Exported
 from ttig.text.vocabulary import Vocabulary
@@ -34,14 +34,14 @@ def test_anything_else_is_refused(end):
 
 
 def test_an_uploaded_label_map_keeps_its_classes(exported, tmp_path):
-    studio = Studio(Model(dataclasses.replace(exported, classes=list("abcdefghi"))))
+    model = Model(dataclasses.replace(exported, classes=list("abcdefghi")))
     ids = np.uint8([[0, 9], [4, 4]]).repeat(canvas.SIDE // 2, 0).repeat(canvas.SIDE // 2, 1)
     Image.fromarray(ids).save(tmp_path / "ids.png")
-    strokes, class_ids = studio.upload(str(tmp_path / "ids.png"), "ids.png", "")
+    strokes, class_ids = uploads.strokes(str(tmp_path / "ids.png"), "", model, if_in_doubt=True)
     np.testing.assert_array_equal(Sketch(strokes, class_ids, 0, 1).mask, ids)
     Image.fromarray(np.arange(9, dtype=np.uint8).reshape(3, 3)).save(tmp_path / "ids.png")
     with pytest.raises(ttig.UserError, match="8 classes, and there are 6 brushes"):
-        studio.upload(str(tmp_path / "ids.png"), "ids.png", "")
+        uploads.strokes(str(tmp_path / "ids.png"), "", model, if_in_doubt=True)
 
 
 def test_examples_use_only_words_that_the_model_knows(exported):

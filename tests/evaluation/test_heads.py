@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ttig.evaluation import probe
-from ttig.evaluation.features import Features
 from ttig.evaluation.fitted_judge import FittedJudge
+from ttig.segmentation import probe
+from ttig.segmentation.features import Features
 
 rng = np.random.default_rng(0)
 

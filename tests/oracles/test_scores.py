@@ -15,10 +15,10 @@ from PIL import Image, ImageOps
 from tests.support import ttig_command
 from ttig import config
 from ttig.evaluation.classifier import Classifier
-from ttig.evaluation.features import FeatureNetwork
 from ttig.evaluation.judge import Judge
 from ttig.evaluation.scores import SCORES, Block
 from ttig.metrics import distributions
+from ttig.segmentation.features import FeatureNetwork
 
 torch_fidelity = pytest.importorskip("torch_fidelity", reason="run `make test-oracles`")
 torch, torchvision = pytest.importorskip("torch"), pytest.importorskip("torchvision")

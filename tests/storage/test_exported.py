@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ttig
-from ttig.storage.exported import FILES
+
+FILES = ("tagger.json", "vocabulary.json", "text_encoder.safetensors", "generator.safetensors")
 
 
 @pytest.fixture

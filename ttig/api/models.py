@@ -4,24 +4,28 @@ from typing import TYPE_CHECKING, Literal
 
 from ttig.api import calls
 from ttig.api.calls import PathLike
+from ttig.errors import as_os_errors
+from ttig.runtime import process
 
 if TYPE_CHECKING:
     from ttig.sampling.model import Model
 
 
-@calls.public
-def load(path: PathLike) -> "Model":
+def load(path: PathLike = "flowers") -> "Model":
     """Opens a model.
 
     Args:
-        path: A folder written by `fit` or `export`, or a Hugging Face repository of one, such as "owner/name".
+        path: "flowers", which comes with ttig; a folder written by `fit` or `export`; or a Hugging Face repository
+            of one, such as "owner/name".
 
     Returns:
         The model, ready to paint.
     """
-    from ttig.sampling.model import Model
+    process.quieten_libraries()
+    with process.naming_missing_extras(), as_os_errors():
+        from ttig.sampling.model import Model
 
-    return Model.load(path)
+        return Model.load(path)
 
 
 @calls.public

@@ -30,6 +30,7 @@ def fit(
     skip_faulty: bool = False,
     mask_frame: str | None = None,
     background: str | None = None,
+    fill_masks: bool = False,
     overwrite: bool = False,
 ) -> "Model":
     """Turns photos into a model: prepares, pre-trains, trains, scores and exports. Call it again to resume.
@@ -44,6 +45,7 @@ def fit(
         skip_faulty: As for `prepare`.
         mask_frame: As for `prepare`.
         background: As for `prepare`.
+        fill_masks: As for `prepare`.
         overwrite: Whether to replace a model or a sheet that `fit` did not write.
 
     Returns:
@@ -56,7 +58,7 @@ def fit(
 
     # Photos are stored larger than the crops need, if they can be, so that JPEG's losses do not show.
     size = max(STORED_SIZE, round(settings.generator.image_size * settings.data.zoom))
-    photos = fitting.Photos(source, size, skip_faulty, mask_frame, background)
+    photos = fitting.Photos(source, size, skip_faulty, mask_frame, background, fill_masks)
     parent = hub.model_folder(init_from) if init_from else None
     return fitting.fit(settings, photos, workdir, parent, overwrite, _watching(on_log))
 
@@ -71,6 +73,7 @@ def prepare(
     skip_faulty: bool = False,
     mask_frame: str | None = None,
     background: str | None = None,
+    fill_masks: bool = False,
 ) -> dict[str, Any]:
     """Writes a data set for `pretrain` and `train`, as `ttig prepare folder` does.
 
@@ -82,6 +85,7 @@ def prepare(
         skip_faulty: Whether to leave faulty records out instead of stopping.
         mask_frame: "upright" or "stored": which way up the masks of photos with an EXIF rotation were drawn.
         background: Of ambiguous masks: "white", "black", "transparent", or values such as "0,255".
+        fill_masks: Whether to make the masks that photos lack, from those that others have.
 
     Returns:
         The report of what was found and left out, which is also the data set's report.json.
@@ -92,7 +96,7 @@ def prepare(
     from ttig.storage import folders
 
     folders.require_unused(out)
-    found = folder.source(source, folder.Options(classes, background, mask_frame))
+    found = folder.source(source, folder.Options(classes, background, mask_frame, fill_masks))
     return write_and_report(found, out, size, skip_faulty)
 
 

@@ -95,17 +95,18 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace --out if it exists")
 
 
-def require_writable(args: argparse.Namespace, *inputs: "epath.Path | None") -> None:
-    """For a command whose --out is a picture."""
+def require_writable(args: argparse.Namespace, *inputs: "epath.Path | None", out: "epath.Path | None" = None) -> None:
+    """For a picture that a command is to write: by default, its --out."""
     from ttig.imaging import images
     from ttig.storage import files
 
-    if args.out.is_dir():
-        raise UserError(f"--out {args.out} is a folder. Name a picture, such as {args.out / 'picture.png'}.")
-    images.require_format(args.out)
-    files.require_not_inputs([args.out], filter(None, inputs))
-    if args.out.exists() and not args.overwrite:
-        raise UserError(f"{args.out} already exists. Name another file, or add --overwrite.")
+    out = out or args.out
+    if out.is_dir():
+        raise UserError(f"--out {out} is a folder. Name a picture, such as {out / 'picture.png'}.")
+    images.require_format(out)
+    files.require_not_inputs([out], filter(None, inputs))
+    if out.exists() and not args.overwrite:
+        raise UserError(f"{out} already exists. Name another file, or add --overwrite.")
 
 
 def path(text: str) -> "epath.Path":

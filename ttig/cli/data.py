@@ -51,7 +51,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument(
         "--classes", type=_names, default=[], metavar="A,B", help="keep the masks' ids 1, 2, ... under these names"
     )
-    arguments.add_background(parser)
+    add_mask_options(parser)
 
     parser = add_command(commands, "inspect", inspect, "ttig inspect DATA --out batches.png")
     parser.add_argument("data", type=arguments.path, metavar="DATA", help="a folder written by `ttig prepare`")
@@ -93,6 +93,7 @@ def prepare_folder(args: argparse.Namespace) -> None:
         skip_faulty=args.skip_faulty,
         mask_frame=args.mask_frame,
         background=args.background,
+        fill_masks=args.fill_masks,
     )
 
 
@@ -135,6 +136,11 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
         choices=("upright", "stored"),
         help="for a photo with an EXIF rotation that keeps its shape: which way up its mask was drawn",
     )
+
+
+def add_mask_options(parser: argparse.ArgumentParser) -> None:
+    arguments.add_background(parser)
+    parser.add_argument("--fill-masks", action="store_true", help="make the masks that photos lack, from the others")
 
 
 def _names(text: str) -> list[str]:

@@ -3,9 +3,8 @@
 import argparse
 
 from ttig import api
-from ttig.cli import arguments
 from ttig.cli.arguments import Commands, add_command, add_config, add_path
-from ttig.cli.data import add_reading_options
+from ttig.cli.data import add_mask_options, add_reading_options
 
 
 def add_commands(commands: Commands) -> None:
@@ -15,7 +14,7 @@ def add_commands(commands: Commands) -> None:
     add_config(parser, default="photos64")
     parser.add_argument("--init-from", metavar="MODEL_OR_RUN", help="fine-tune this instead of starting from nothing")
     add_reading_options(parser)
-    arguments.add_background(parser)
+    add_mask_options(parser)
     parser.add_argument("--overwrite", action="store_true", help="replace a model or sheet that fit did not write")
 
 
@@ -30,5 +29,6 @@ def fit(args: argparse.Namespace) -> None:
         skip_faulty=args.skip_faulty,
         mask_frame=args.mask_frame,
         background=args.background,
+        fill_masks=args.fill_masks,
         overwrite=args.overwrite,
     )

@@ -17,7 +17,7 @@ from ttig.runtime import process
 
 
 def make_parser() -> argparse.ArgumentParser:
-    example = "ttig quickstart --workdir quickstart\n  ttig demo --model quickstart/model"
+    example = 'ttig sample --mask mask.png --caption "a flower with yellow petals" --out flower.png\n  ttig demo'
     parser = argparse.ArgumentParser("ttig", **arguments.described(ttig.__doc__, example))
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (quickstart, fit, sampling, data, training, evaluation, cluster):

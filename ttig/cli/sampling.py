@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 
     from ttig.sampling.model import Model
 
-_MODEL = "a folder written by `ttig export`, or a Hugging Face repository such as owner/name"
+_MODEL = "flowers, which comes with ttig; a folder written by `ttig export`; or a Hugging Face repository, owner/name"
+_MOST_SEEDS = 1_000
+_PHOTO = "a photo of any size"
 _MASK = "a picture of any size, with white objects on black"
 
 
@@ -35,6 +37,8 @@ def add_commands(commands: Commands) -> None:
     one, many = parser.add_argument_group("one image"), parser.add_argument_group("many, into the folder --out")
     add_path(one, "--mask", _MASK, required=False)
     one.add_argument("--caption", help="what to show")
+    counting = "so many seeds, from --seed on: --out gets a sheet, and each picture is saved beside it as OUT-SEED"
+    one.add_argument("--count", type=positive, metavar="N", help=counting)
     add_path(many, "--manifest", "CSV or JSON Lines with mask, caption and optionally seed and out", required=False)
     add_path(many, "--sheet", "also draw a contact sheet of the first 200", required=False)
 
@@ -45,6 +49,19 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--new-caption", required=True, help="what the region should follow")
     add_path(parser, "--region", "a mask of what may change (default: the objects)", required=False)
     parser.add_argument("--region-background", help="as --background, for an ambiguous region")
+
+    parser = _add_painter(commands, repaint, '--photo mine.jpg --caption "a flower with blue petals" --out blue.jpg')
+    add_path(parser, "--photo", _PHOTO)
+    parser.add_argument("--caption", required=True, help="what the region should follow")
+    add_path(parser, "--mask", "the photo's objects, in white (default: what `ttig segment` finds)", required=False)
+    parser.add_argument("--where", choices=("objects", "background"), default="objects", help="(default: objects)")
+    parser.add_argument("--keep", type=float, help="how much of its structure stays, from 0 to 1 (default: 0.8)")
+
+    parser = add_command(commands, "segment", segment, "ttig segment --photo mine.jpg --out mask.png")
+    _add_model(parser)
+    add_path(parser, "--photo", _PHOTO)
+    add_path(parser, "--out", "the mask to write")
+    add_overwrite(parser)
 
     example = '--part left.png "a red ball" --part right.png "a striped blue box" --setting "at night" --out two.png'
     parser = _add_painter(commands, compose, example)
@@ -64,7 +81,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("model", metavar="MODEL", help=_MODEL)
 
     parser = add_command(commands, "demo", demo, "ttig demo --model quickstart/model")
-    parser.add_argument("--model", required=True, help=_MODEL)
+    _add_model(parser)
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: this machine only)")
     parser.add_argument("--port", type=positive, help="(default: the first free one from 7860)")
     parser.add_argument("--share", action="store_true", help="also open a public link, through Gradio's servers")
@@ -74,7 +91,7 @@ def _add_painter(
     commands: Commands, run: Callable[[argparse.Namespace], None], example: str
 ) -> argparse.ArgumentParser:
     parser = add_command(commands, run.__name__, run, f"ttig {run.__name__} --model MODEL {example}")
-    parser.add_argument("--model", required=True, help=_MODEL)
+    _add_model(parser)
     add_path(parser, "--out", "the picture to write")
     add_overwrite(parser)
     parser.add_argument("--seed", type=int, default=0, help="fixes the noise (default: 0)")
@@ -83,11 +100,17 @@ def _add_painter(
     return parser
 
 
+def _add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", default="flowers", help=f"{_MODEL} (default: flowers)")
+
+
 def sample(args: argparse.Namespace) -> None:
-    """Makes an image from a mask and a caption, or one for each row of a manifest."""
-    given = {flag for flag in ("mask", "caption", "manifest", "sheet") if getattr(args, flag) is not None}
+    """Makes an image from a mask and a caption, or one for each of several seeds, or for each row of a manifest."""
+    given = {flag for flag in ("mask", "caption", "count", "manifest", "sheet") if getattr(args, flag) is not None}
     if given in ({"manifest"}, {"manifest", "sheet"}):
         return _sample_manifest(args)
+    if given == {"mask", "caption", "count"}:
+        return _sample_seeds(args)
     if given != {"mask", "caption"}:
         raise UserError("Give --mask and --caption for one image, or --manifest (and perhaps --sheet) for many.")
     model = _open_model(args, args.mask)
@@ -97,6 +120,25 @@ def sample(args: argparse.Namespace) -> None:
     images.write(args.out, model.generate(segmentation, args.caption, args.seed, truncation=args.truncation))
     _show_words(model, args.caption)
     print(f"Objects cover {(segmentation > 0).mean():.1%} of the mask. Wrote {args.out}.")
+
+
+def _sample_seeds(args: argparse.Namespace) -> None:
+    if args.count > _MOST_SEEDS:
+        raise UserError(f"--count {args.count} is over the limit of {_MOST_SEEDS:,}. For more, use --manifest.")
+    require_writable(args, args.mask)
+    seeds = range(args.seed, args.seed + args.count)
+    paths = [args.out.parent / f"{args.out.stem}-{seed}{args.out.suffix}" for seed in seeds]
+    for each in paths:
+        require_writable(args, args.mask, out=each)
+    model = _load(args)
+    from ttig.imaging import images, sheets
+
+    pictures = model.generate(args.mask, args.caption, seeds, **_options(args))
+    for each, picture in zip(paths, pictures, strict=True):
+        images.write(each, picture)
+    images.write(args.out, sheets.of_seeds(pictures, seeds))
+    _show_words(model, args.caption)
+    print(f"Wrote the sheet {args.out}, and each picture beside it, from {paths[0].name} on.")
 
 
 def _sample_manifest(args: argparse.Namespace) -> None:
@@ -117,6 +159,28 @@ def edit(args: argparse.Namespace) -> None:
     images.write(args.out, model.edit(args.mask, args.caption, args.new_caption, args.seed, **region, **_options(args)))
     _show_words(model, args.caption, args.new_caption)
     print(f"Wrote {args.out}.")
+
+
+def repaint(args: argparse.Namespace) -> None:
+    """Redraws the objects or the background of your own photo to follow a caption, at the photo's size."""
+    model = _open_model(args, args.photo, args.mask)
+    from ttig.imaging import images
+
+    photo, options = images.read_photo(args.photo), _options(args) | ({} if args.keep is None else {"keep": args.keep})
+    repainted = model.repaint(photo, args.caption, args.seed, mask=args.mask, where=args.where, **options)
+    images.write_photo(args.out, repainted, like=photo)
+    _show_words(model, args.caption)
+    print(f"Wrote {args.out}.")
+
+
+def segment(args: argparse.Namespace) -> None:
+    """Finds the objects in a photo, and writes their mask."""
+    model = _open_model(args, args.photo)
+    from ttig.imaging import images
+
+    objects = model.segment(args.photo)
+    images.write(args.out, 255 * objects.astype("uint8"))
+    print(f"Objects cover {objects.mean():.1%} of the photo. Wrote {args.out}.")
 
 
 def compose(args: argparse.Namespace) -> None:

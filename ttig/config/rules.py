@@ -104,6 +104,8 @@ def _of_the_gan(config: Config) -> Iterator[_Rule]:
     size, stages = config.generator.image_size, config.generator.stages
     yield _Rule("generator.image_size", size.bit_count() == 1, "a power of two")
     yield _Rule("generator.image_size", size >> (stages - 1) >= 8, f"at least {4 << stages} for {stages} stages")
+    if config.generator.architecture != "styled":
+        yield _Rule("sample.emphasis", config.sample.emphasis == 1, "1, unless generator.architecture is styled")
     if not config.discriminator.width:
         has_heads = config.discriminator.feature_head_width > 0
         yield _Rule("discriminator.width", has_heads, "positive, unless discriminator.feature_head_width is")

@@ -134,6 +134,9 @@ def defaults() -> Config:
                 "series_gb": 20.0,  # or as many as fit in this.
                 "keep_every": 0,  # Each multiple of this is a milestone, which is saved and stays. With 0, none is.
             },
+            "sample": {
+                "emphasis": 1.0,  # Once trained, the styled generator gets the sentence times this, and z over it.
+            },
             "evaluate": {
                 "samples": 30_000,  # Or as many as there are held-out captions, if that is fewer.
                 "features": "auto",  # The frozen backbone behind the default scores, or "none".

@@ -1,4 +1,4 @@
-// Gradio runs this once, with `element`, `props` and `watch` in scope. canvas.py describes props.value.
+// Gradio runs this once, with `element`, `props`, `trigger` and `watch` in scope. canvas.py describes props.value.
 const side = props.side;
 const find = (selector) => element.querySelector(selector);
 const canvas = find("canvas");
@@ -27,6 +27,7 @@ function remember() {
 
 function publish() {
   props.value = strokes.join("");
+  trigger("input");
 }
 
 function stamp(x, y, radius) {

@@ -4,6 +4,7 @@ Its value has one digit for each pixel, row by row. canvas.js is the browser's h
 """
 
 import importlib.resources
+import math
 
 import gradio as gr
 import numpy as np
@@ -11,7 +12,7 @@ from jaxtyping import UInt8
 
 from ttig.errors import UserError
 
-SIDE = 256
+SIDE = 256  # Or the model's size, if that is larger.
 BRUSHES = {
     "Pink": "#e64fa0",
     "Teal": "#12a5a0",
@@ -21,29 +22,30 @@ BRUSHES = {
     "Slate": "#64748b",
 }
 
-Strokes = UInt8[np.ndarray, "SIDE SIDE"]  # 0 where nothing is painted, and otherwise the brush's number, from 1.
+Strokes = UInt8[np.ndarray, "S S"]  # 0 where nothing is painted, and otherwise the brush's number, from 1.
 
 
-def component() -> gr.HTML:
+def component(first: Strokes) -> gr.HTML:
     files = importlib.resources.files("ttig.demo")
     html, css, script = ((files / f"canvas.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
     return gr.HTML(
-        show(np.zeros((SIDE, SIDE), np.uint8)),
+        show(first),
         html_template=html,
         css_template=css,
         js_on_load=script,
         apply_default_css=False,
         elem_id="canvas",
-        side=SIDE,
+        side=len(first),
         brushes=[{"name": name, "colour": colour} for name, colour in BRUSHES.items()],
     )
 
 
 def read(value: str) -> Strokes:
     strokes = np.frombuffer(str(value).encode("ascii", "replace"), np.uint8) - np.uint8(ord("0"))
-    if strokes.size != SIDE * SIDE or strokes.max() > len(BRUSHES):
+    side = math.isqrt(strokes.size)
+    if side < SIDE or strokes.size != side * side or strokes.max() > len(BRUSHES):
         raise UserError("The canvas did not arrive whole. Reload the page.")
-    return strokes.reshape(SIDE, SIDE)
+    return strokes.reshape(side, side)
 
 
 def show(strokes: Strokes) -> str:

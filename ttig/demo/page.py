@@ -1,79 +1,54 @@
-"""The demo's layout, and the wiring of its controls to the studio."""
+"""The demo's layout."""
 
+import importlib.resources
 import itertools
-import os
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+import zlib
+from collections.abc import Sequence
+from typing import Any
 
 import gradio as gr
+import numpy as np
 
-from ttig.demo import canvas, pictures
-from ttig.demo.studio import ALL_OBJECTS, REGIONS, Sketch, Studio
-from ttig.errors import UserError
-from ttig.text.vocabulary import Fate
+from ttig.demo import canvas, pictures, uploads, wiring
+from ttig.demo.studio import ALL_OBJECTS, REGIONS, Chain, Sketch, Studio
+from ttig.demo.wiring import Button, Easel
+from ttig.sampling.model import KEEP
 
-CSS = "".join(f".{brush} {{ border-left: 8px solid {code} !important; }}" for brush, code in canvas.BRUSHES.items())
-CSS += ".problem { border: 2px solid var(--error-icon-color) !important; }"
+CSS = (importlib.resources.files("ttig.demo") / "page.css").read_text("utf-8")
+CSS += "".join(f".{brush} {{ border-left: 8px solid {code} !important; }}" for brush, code in canvas.BRUSHES.items())
 
-_FATE_COLOURS = {
-    Fate.KEPT: "green",
-    Fate.NEW: "blue",
-    Fate.FILTERED: "gray",
-    Fate.UNKNOWN: "red",
-    Fate.CUT_OFF: "yellow",
-}
 _WORDS_LISTED = 500
 _HOUR = 3_600
-_LARGE, _SMALL = 320, 104  # The sides of pictures on the page.
-
-
-class _Easel(NamedTuple):
-    """The controls that all tabs share."""
-
-    editor: gr.HTML
-    seed: gr.Number
-    truncation: gr.Slider
-    classes: list[gr.Dropdown]  # Of each brush. There are none for a model of black-and-white masks.
-
-    def wire(self, action: Callable[..., Any], button: "_Button", inputs: list[Any], outputs: Sequence[Any]) -> None:
-        """Runs `action(sketch, *inputs)` on a click, or on Enter in a text box."""
-
-        def run(painting: str, seed: int, truncation: float, *values: Any) -> Sequence[Any]:
-            count = len(self.classes)
-            return action(Sketch(canvas.read(painting), values[:count], seed, truncation), *values[count:])
-
-        triggers = [button.button.click, *(box.submit for box in inputs if isinstance(box, gr.Textbox))]
-        shared = [self.editor, self.seed, self.truncation, *self.classes]
-        _on(triggers, action.__name__, run, shared + inputs, outputs, button.problem)
-
-
-class _Button(NamedTuple):
-    button: gr.Button
-    problem: gr.Textbox
-
-    @classmethod
-    def add(cls, label: str) -> "_Button":
-        return cls(gr.Button(label, variant="primary"), _problem())
 
 
 def build(studio: Studio) -> gr.Blocks:
-    with gr.Blocks(title="ttig", analytics_enabled=False, delete_cache=(_HOUR, _HOUR)) as blocks:
+    with gr.Blocks(title="ttig", analytics_enabled=False, delete_cache=(_HOUR, _HOUR)) as page:
         gr.Markdown("## Paint a mask, type a caption")
+        chain = gr.State(Chain())
+        old = _caption("Old caption", studio.examples[0].caption, render=False)  # Generate fills it in.
         with gr.Row():
             with gr.Column(scale=2):
                 easel = _easel(studio)
                 examples = gr.Column()
                 _vocabulary(studio)
             with gr.Column(scale=3), gr.Tabs():
-                captions = [_generate_tab(studio, easel), *_edit_tab(studio, easel)]
-                _compose_tab(studio, easel)
+                caption = _generate_tab(studio, easel, old, chain)
+                new = _edit_tab(studio, easel, old, chain)
+                others = [*_compose_tab(studio, easel), _repaint_tab(studio, easel)]
         with examples:
-            _examples(studio, easel.editor, captions)
-    return blocks
+            _examples(studio, easel.editor, [caption, old, new], chain)
+        controls = [easel.editor, easel.seed, easel.truncation, *easel.classes, caption, old, new, *others]
+        wiring.remember(page, _key(studio), controls)
+    return page
 
 
-def _easel(studio: Studio) -> _Easel:
-    editor, classes = canvas.component(), []
+def _easel(studio: Studio) -> Easel:
+    with gr.Row(equal_height=True):
+        button = gr.UploadButton("Upload a mask", elem_id="upload")
+        hint = "if ambiguous: white, black or 0,255"
+        background = gr.Textbox(label=uploads.BACKGROUND_BOX, placeholder=hint, max_lines=1)
+    problem, editor, classes = wiring.problem_box(), canvas.component(studio.examples[0].strokes), []
+    save = gr.Button("Save the mask")
     with gr.Row():
         seed = gr.Number(0, label="Seed", precision=0)
         truncation = gr.Slider(0, 1, 1, step=0.05, label="Truncation")
@@ -81,60 +56,83 @@ def _easel(studio: Studio) -> _Easel:
         with gr.Row():
             for brush, (_, number) in zip(canvas.BRUSHES, itertools.cycle(choices)):
                 classes.append(gr.Dropdown(choices, value=number, label=f"{brush} paints", elem_classes=brush))
-    with gr.Row(equal_height=True):
-        button = gr.UploadButton("Upload a mask", file_types=["image"], elem_id="upload")
-        background = gr.Textbox(label="Its background, if ambiguous", placeholder="white, black or 0,255", max_lines=1)
 
-    def upload(file: str, values: str) -> list[Any]:
-        strokes, class_ids = studio.upload(file, os.path.basename(file), values or "")
-        return [canvas.show(strokes), *class_ids]
+    def read(file: str | None, values: str | None, if_in_doubt: bool = False) -> list[Any]:
+        strokes, class_ids = uploads.strokes(file, values or "", studio.model, if_in_doubt)
+        return ["", canvas.show(strokes), *class_ids]
 
-    _on([button.upload], "upload", upload, [button, background], [editor, *classes], _problem())
-    return _Easel(editor, seed, truncation, classes)
+    def mask(painting: str, *class_ids: int) -> str:
+        ids = Sketch(canvas.read(painting), class_ids, 0, 1).mask
+        return pictures.as_png(ids if class_ids else np.uint8(255) * ids)
+
+    boxes = [button, background], [background, editor, *classes], problem
+    wiring.on([button.upload], "upload", lambda *values: read(*values, if_in_doubt=True), *boxes)
+    wiring.on([background.submit], "reread", read, *boxes)
+    wiring.download(save, "mask.png", mask, [editor, *classes])
+    return Easel(editor, seed, truncation, classes)
 
 
-def _generate_tab(studio: Studio, easel: _Easel) -> gr.Textbox:
+def _generate_tab(studio: Studio, easel: Easel, old: gr.Textbox, chain: gr.State) -> gr.Textbox:
     with gr.Tab("Generate"):
-        caption = _caption("Caption", studio.examples[0].caption)
-        button = _Button.add("Generate")
-        with gr.Row():
-            result, words = pictures.component("Result", "result", _LARGE), _words("generate")
-        stages = pictures.component("Each stage's image", "stages", _SMALL)
-        attention = pictures.component("Where the last stage attends to each word", "attention", _SMALL)
-    easel.wire(studio.generate, button, [caption], [result, words, stages, attention])
+        caption = _caption("Caption", studio.examples[0].caption, value=studio.examples[0].caption)
+        button = Button.add("Generate")
+        result = pictures.component("Result", "result", "large")
+        seeds, words = pictures.component("More seeds", "seeds", "small"), _words("generate")
+        stages = pictures.component("Each stage's image", "stages", "small")
+        attention = pictures.component("Where the generator attends to each word", "attention", "small")
+    easel.wire(studio.generate, button, [caption], [result, words, seeds, stages, attention, old, chain])
     return caption
 
 
-def _edit_tab(studio: Studio, easel: _Easel) -> tuple[gr.Textbox, gr.Textbox]:
+def _edit_tab(studio: Studio, easel: Easel, old: gr.Textbox, chain: gr.State) -> gr.Textbox:
     with gr.Tab("Edit"):
-        example = studio.examples[0]
-        old, new = _caption("Old caption", example.caption), _caption("New caption", example.edited)
-        where = gr.Radio(REGIONS, value=ALL_OBJECTS, label="What may change")
-        button = _Button.add("Edit")
-        outputs = pictures.component("Result", "edited", _LARGE), _words("edit")
-    easel.wire(studio.edit, button, [old, new, where], outputs)
-    return old, new
+        old.render()
+        new = _caption("New caption", studio.examples[0].edited)
+        where = gr.Radio(REGIONS, value=ALL_OBJECTS, label="What may change", info="Edits add up, until you generate.")
+        button = Button.add("Edit")
+        outputs = pictures.component("Result", "edited", "large"), _words("edit"), chain
+    easel.wire(studio.edit, button, [old, new, where, chain], outputs)
+    return new
 
 
-def _compose_tab(studio: Studio, easel: _Easel) -> None:
+def _compose_tab(studio: Studio, easel: Easel) -> list[gr.Textbox]:
     with gr.Tab("A caption per brush"):
         with gr.Row():
             captions = [_caption(f"{brush} object", "", elem_classes=brush, min_width=200) for brush in canvas.BRUSHES]
         setting = _caption("Setting", "everything else, such as: on the grass")
-        button = _Button.add("Compose")
-        with gr.Row():
-            outputs = pictures.component("Result", "composed", _LARGE), _words("compose")
+        button = Button.add("Compose")
+        outputs = pictures.component("Result", "composed", "large"), _words("compose")
     easel.wire(studio.compose, button, [setting, *captions], outputs)
+    return [setting, *captions]
 
 
-def _examples(studio: Studio, editor: gr.HTML, captions: Sequence[gr.Textbox]) -> None:
+def _repaint_tab(studio: Studio, easel: Easel) -> gr.Textbox:
+    with gr.Tab("Repaint a photo"):
+        with gr.Row():
+            photo, mask = gr.UploadButton("Upload a photo"), gr.UploadButton("Upload its mask, if you have one")
+        caption = _caption("What it should show", studio.examples[0].edited)
+        with gr.Row():
+            where = gr.Radio(["objects", "background"], value="objects", label="What to repaint")
+            keep = gr.Slider(0, 1, KEEP, step=0.05, label="How much of its structure to keep")
+        button = Button.add("Repaint")
+        result, words = pictures.component("Result", "repainted", "large"), _words("repaint")
+
+    def show(file: str) -> tuple[str, str, None]:
+        return pictures.show_photo("before", uploads.photo(file)), "", None  # The last photo's mask goes too.
+
+    wiring.on([photo.upload], "photo", show, [photo], [result, words, mask], button.problem)
+    easel.wire(studio.repaint, button, [photo, mask, caption, where, keep], [result, words])
+    return caption
+
+
+def _examples(studio: Studio, editor: gr.HTML, captions: Sequence[gr.Textbox], chain: gr.State) -> None:
     def load(index: int) -> tuple[Any, ...]:
         strokes, caption, edited = studio.examples[index]
-        return canvas.show(strokes), caption, caption, edited
+        return canvas.show(strokes), caption, caption, edited, Chain()
 
     rows = [[example.caption] for example in studio.examples]
     listed = gr.Dataset(components=["textbox"], samples=rows, type="index", label="Examples")
-    _on([listed.click], "example", load, [listed], [editor, *captions], _problem())
+    wiring.on([listed.click], "example", load, [listed], [editor, *captions, chain], wiring.problem_box())
 
 
 def _vocabulary(studio: Studio) -> None:
@@ -148,31 +146,11 @@ def _caption(label: str, example: str, **options: Any) -> gr.Textbox:
     return gr.Textbox(label=label, placeholder=example, max_lines=1, **options)
 
 
-def _words(tab: str) -> gr.HighlightedText:
-    colours = {str(fate): colour for fate, colour in _FATE_COLOURS.items()}
-    return gr.HighlightedText(label="Words", color_map=colours, interactive=False, elem_id=f"{tab}-words")
+def _words(tab: str) -> gr.HTML:
+    return pictures.component("Words", f"{tab}-words", "words")
 
 
-def _problem() -> gr.Textbox:
-    """A text box, which shows a quoted caption or file name as it is."""
-    return gr.Textbox(label="Problem", visible=False, interactive=False, elem_classes="problem")
-
-
-def _on(
-    triggers: Sequence[Any],
-    name: str,
-    handler: Callable[..., Sequence[Any]],
-    inputs: Sequence[Any],
-    outputs: Sequence[Any],
-    problem: gr.Textbox,
-) -> None:
-    """The handler's results go to the first outputs, or a user's mistake to `problem`."""
-
-    def run(*values: Any) -> dict[Any, Any]:
-        try:
-            return dict(zip(outputs, handler(*values), strict=False)) | {problem: gr.update(visible=False)}
-        except UserError as error:
-            return {problem: gr.update(value=str(error), visible=True)}
-
-    # Without the queue it is one plain request. A proxy may hold back the queue's event stream.
-    gr.on(triggers, run, inputs, [*outputs, problem], api_name=name, show_progress="minimal", queue=False)
+def _key(studio: Studio) -> str:
+    """Another model may be served at the same address later, and have other controls."""
+    model = studio.model
+    return f"ttig-{zlib.crc32(repr((model.size, model.classes, model.vocabulary.words)).encode())}"

@@ -1,4 +1,4 @@
-"""Pictures as HTML that holds their pixels.
+"""Pictures and words as HTML that holds all it shows.
 
 Gradio's own image components link to files by the server's address, which is wrong behind a proxy such as Colab's.
 """
@@ -13,23 +13,57 @@ import gradio as gr
 import numpy as np
 from PIL import Image
 
-_CSS = """
-.row { display: flex; flex-wrap: wrap; gap: 8px; padding-top: 22px; min-height: calc(SIDE + 44px); }
-figure { margin: 0; width: SIDE; max-width: 100%; text-align: center; overflow-wrap: anywhere; }
-img { width: 100%; image-rendering: pixelated; border-radius: var(--radius-md); }
-"""
+from ttig.text.vocabulary import Reading
+
+_PREVIEW_SIDE = 768
 
 
-def component(label: str, name: str, side: int) -> gr.HTML:
-    """A row of pictures, each `side` pixels wide."""
+def component(label: str, name: str, size: str) -> gr.HTML:
+    """`size` is a class of page.css."""
     frame: dict[str, Any] = {"show_label": True, "container": True, "apply_default_css": False, "js_on_load": None}
-    return gr.HTML(show([]), label=label, elem_id=name, css_template=_CSS.replace("SIDE", f"{side}px"), **frame)
+    return gr.HTML("", label=label, elem_id=name, elem_classes=["pictures", size], **frame)
 
 
-def show(labelled: Iterable[tuple[str, np.ndarray]]) -> str:
+def show(labelled: Iterable[tuple[str, np.ndarray]], savable: bool = True) -> str:
     figures = []
     for label, pixels in labelled:
-        Image.fromarray(pixels).save(png := io.BytesIO(), "PNG", compress_level=1)
-        source, text = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}", html.escape(label)
-        figures.append(f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>')
-    return f'<div class="row">{"".join(figures)}</div>'
+        source = as_png(pixels)
+        figures.append(_figure(label, source, _link(source, f"{label}.png") if savable else ""))
+    return "".join(figures)
+
+
+def show_photo(label: str, photo: Image.Image, savable: bool = False) -> str:
+    """It is shown small, and saved at its own size."""
+    preview = photo.reduce(max(max(photo.size) // _PREVIEW_SIDE, 1))
+    link = _link(_encoded(photo, "JPEG", quality=95, **photo.info), f"{label}.jpg") if savable else ""
+    return _figure(label, _encoded(preview, "JPEG", quality=90, **photo.info), link)
+
+
+def show_words(readings: Iterable[Reading]) -> str:
+    """Each word with its fate, and a line for each caption."""
+    lines = (
+        " ".join(
+            f'<span class="word" data-fate="{fate}">{html.escape(word)} <small>{fate}</small></span>'
+            for word, fate in reading.words
+        )
+        for reading in readings
+    )
+    return "".join(f"<p>{line}</p>" for line in lines)
+
+
+def as_png(pixels: np.ndarray) -> str:
+    return _encoded(Image.fromarray(pixels), "PNG", compress_level=1)
+
+
+def _figure(label: str, source: str, link: str) -> str:
+    text = html.escape(label)
+    return f'<figure><img src="{source}" alt="{text}"><figcaption>{text}{link}</figcaption></figure>'
+
+
+def _link(source: str, name: str) -> str:
+    return f' <a href="{source}" download="{html.escape(name.replace(" ", "-"))}">Save</a>'
+
+
+def _encoded(image: Image.Image, file_format: str, **options: Any) -> str:
+    image.save(content := io.BytesIO(), file_format, **options)
+    return f"data:image/{file_format.lower()};base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -13,7 +13,7 @@ import scipy.sparse
 from jaxtyping import Array, Float, UInt8
 
 from ttig import ops
-from ttig.evaluation.features import Features
+from ttig.segmentation.features import Features
 from ttig.structs import Params
 from ttig.text.tagging import tokenize
 

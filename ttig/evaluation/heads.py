@@ -9,10 +9,11 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Array
 
-from ttig.evaluation import examples, probe
-from ttig.evaluation.features import FeatureNetwork
+from ttig.evaluation import examples
 from ttig.evaluation.fitted_judge import FittedJudge
 from ttig.runtime import sharding
+from ttig.segmentation import probe
+from ttig.segmentation.features import FeatureNetwork
 from ttig.structs import Params
 
 if TYPE_CHECKING:

@@ -12,10 +12,10 @@ from ttig.data.pipeline import Pipeline
 from ttig.data.schema import Prepared
 from ttig.errors import UserError
 from ttig.evaluation.classifier import Classifier
-from ttig.evaluation.features import FeatureNetwork
 from ttig.evaluation.judge import Judge
 from ttig.evaluation.scorer import Networks, Options, Scorer
 from ttig.runtime import hosts
+from ttig.segmentation.features import FeatureNetwork
 from ttig.storage import checkpoints, files, folders, history, results, runs
 from ttig.storage.importers import pretrained
 
@@ -95,12 +95,14 @@ class Evaluation:
         scores = scorer.score(found.generator, save_images)
         line = {"step": found.step, "weights": folders.digest(found.generator), **_setting(scorer)}
         line |= {"scores": scores, "real": scorer.real_scores, "not_independent": scorer.not_independent}
+        probe = None if self.data or self.features else scorer.probe  # The model gets the run's own kind.
 
         def write() -> bool:  # The line comes last: a watcher that is killed before it does both again.
+            if probe:
+                probe.save(self.workdir)
             leads_its_protocol = results.keep_if_best(self.workdir, line, found.generator)
             results.append(self.workdir, line)
-            choosing = map(results.protocol_key, results.choosing(self.workdir))
-            return leads_its_protocol and results.protocol_key(line) in choosing
+            return leads_its_protocol and _chooses_the_best_step(self.workdir, line)
 
         self.show(line, hosts.on_lead(write))
         return line
@@ -133,6 +135,10 @@ def _require_room_for_a_run(folder: epath.Path) -> None:
         raise UserError(f"{folder} is not a run, but holds one. Give --workdir {runs_inside[0]}.")
     if any(entry.name != runs.ENCODERS_FOLDER for entry in entries) and not folders.is_ours(folder):
         raise UserError(f"{folder} is not a run, and is not empty. Give the --workdir of `ttig train`.")
+
+
+def _chooses_the_best_step(workdir: epath.Path, line: results.Line) -> bool:
+    return results.protocol_key(line) in map(results.protocol_key, results.choosing(workdir))
 
 
 def _setting(scorer: Scorer) -> results.Line:

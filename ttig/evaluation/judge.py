@@ -13,8 +13,8 @@ from jaxtyping import Array, Float, Int, UInt8
 from ttig import build, ops
 from ttig import config as configs
 from ttig.errors import UserError
-from ttig.evaluation.features import Features
 from ttig.models.backbones import BACKBONES
+from ttig.segmentation.features import Features
 from ttig.storage import folders
 from ttig.storage.encoders import Encoders
 from ttig.storage.importers import attngan, pretrained

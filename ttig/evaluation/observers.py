@@ -9,12 +9,12 @@ import jax
 from jax.sharding import Mesh
 from jaxtyping import Array, UInt8
 
-from ttig.evaluation import probe
 from ttig.evaluation.classifier import Classifier
-from ttig.evaluation.features import FeatureNetwork
 from ttig.evaluation.fitted_judge import FittedJudge
 from ttig.evaluation.judge import Judge
 from ttig.runtime import sharding
+from ttig.segmentation import probe
+from ttig.segmentation.features import FeatureNetwork
 from ttig.structs import Params
 
 OF_FEATURES = ("features", "found_objects", "true_objects")  # What only the feature network gives.

@@ -16,7 +16,6 @@ from ttig.evaluation import examples, heads, observers, tallies
 from ttig.evaluation.blocks import in_blocks
 from ttig.evaluation.classifier import Classifier, default_batch_size
 from ttig.evaluation.examples import Numbered
-from ttig.evaluation.features import FeatureNetwork
 from ttig.evaluation.fitted_judge import FittedJudge
 from ttig.evaluation.judge import Judge
 from ttig.evaluation.samples import CHANGES, RECOLOURED, Samples
@@ -24,7 +23,9 @@ from ttig.evaluation.scores import SCORES
 from ttig.evaluation.scores.base import Block, Captions, Score, Scores
 from ttig.imaging import images
 from ttig.runtime import sharding
+from ttig.segmentation.features import FeatureNetwork
 from ttig.storage import cache
+from ttig.storage.probes import Probe
 from ttig.storage.runs import Recipe
 from ttig.structs import Params
 from ttig.text.edits import ColourWords
@@ -115,6 +116,12 @@ class Scorer:
                 stored |= tallies.summed_up(scores, self._real_blocks(which, scores))
         nulls: Scores = {name: None for score in SCORES.values() if score.real_split for name in score.columns}
         return nulls | stored
+
+    @property
+    def probe(self) -> Probe | None:
+        if not (network := self._networks.features):
+            return None
+        return Probe(network.name, network.input_size, self._fitting["features_weights"], self._observers.probe)
 
     @property
     def reference(self) -> dict[str, np.ndarray]:

@@ -15,9 +15,12 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from ttig.errors import UserError, as_os_errors
 from ttig.storage import files
 
+type Photo = str | os.PathLike[str] | Image.Image | np.ndarray
+
 MAX_PIXELS = 80_000_000
 
 _FRAME_MILLISECONDS = 120
+_PHOTO_OPTIONS = {"quality": 95, "compress_level": 1}  # PNG's default level takes five times as long.
 _DEPTHS = (8, 10, 12, 14, 16, 24, 31, 32)
 _UNUSED_HIGH_BITS = 64  # If no high byte reaches this, the data have at most 14 bits.
 _BRIGHTEST_FLOAT = 4  # Floats below this run from 0 to 1, with highlights. Others are whole levels.
@@ -50,6 +53,31 @@ def read(path: str | os.PathLike[str], name: str | None = None) -> Image.Image:
             pixels[..., :3] = _to_8_bits(256 * pixels[..., :3].astype(np.uint16) + np.asarray(low)[..., :3], name)
             image.paste(Image.fromarray(pixels))
         return image
+
+
+def read_photo(photo: Photo, name: str | None = None) -> Image.Image:
+    """Upright and in 8-bit RGB. Its `info` keeps the colour profile, if that still applies."""
+    if isinstance(photo, str | os.PathLike):
+        name = name or os.fspath(photo)
+        photo = read(os.path.expanduser(photo), name)
+    name = name or "The photo"
+    if not isinstance(photo, Image.Image):
+        photo = _from_pixels(photo)
+    check_size(photo.size, name)
+    with blaming(name):
+        turn, stored = exif_turn(photo), to_rgb(photo, name)
+        upright = stored.copy() if turn is None else stored.transpose(turn)
+    upright.info = {"icc_profile": photo.info.get("icc_profile") if photo.mode in ("RGB", "RGBA", "P") else None}
+    return upright
+
+
+def _from_pixels(photo: Any) -> Image.Image:
+    pixels = np.asarray(photo) if hasattr(photo, "shape") else np.asarray(None)
+    is_picture = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[-1] in (3, 4))
+    if not is_picture or pixels.dtype != np.uint8:
+        found = f"{pixels.dtype} of shape {list(pixels.shape)}" if pixels.ndim else type(photo).__name__
+        raise UserError(f"A photo is a path, a PIL image, or uint8 of shape [H, W, 3], and not {found}.")
+    return Image.fromarray(pixels)
 
 
 @contextlib.contextmanager
@@ -96,6 +124,11 @@ def to_rgb(image: Image.Image, name: str = "The photo") -> Image.Image:
 def write(path: epath.Path, pixels: UInt8[np.ndarray, "H W *channels"]) -> None:
     """Saves a picture in the format that its name asks for."""
     _save(path, Image.fromarray(pixels))
+
+
+def write_photo(path: epath.Path, pixels: UInt8[np.ndarray, "H W 3"], like: Image.Image) -> None:
+    """Likewise, with little loss, and with the colour profile of the photo that it was made from."""
+    _save(path, Image.fromarray(pixels), **_PHOTO_OPTIONS, **like.info)
 
 
 def write_frames(path: epath.Path, frames: UInt8[np.ndarray, "F H W 3"]) -> None:

@@ -1,5 +1,6 @@
 """Lays pictures out in a labelled grid."""
 
+import math
 import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -39,6 +40,13 @@ def draw(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> UInt8[np.nd
                 pen.text((left, top + side + number * _LINE_HEIGHT), line, "dimgray", font)
         top += height
     return np.asarray(sheet)
+
+
+def of_seeds(pictures: UInt8[np.ndarray, "N H H 3"], seeds: Sequence[int]) -> UInt8[np.ndarray, "_ _ 3"]:
+    """About twice as wide as it is high."""
+    cells = [Cell(picture, f"seed {seed}") for picture, seed in zip(pictures, seeds, strict=True)]
+    across = min(math.ceil(math.sqrt(2 * len(cells))), len(cells))
+    return draw([""] * across, [cells[start : start + across] for start in range(0, len(cells), across)])
 
 
 def _paint(segmentation: np.ndarray) -> UInt8[np.ndarray, "H W 3"]:

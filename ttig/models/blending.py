@@ -3,13 +3,20 @@
 The versions share their mask and noise, and form a batch. The first is the base, and each other one has an area.
 """
 
+from typing import NamedTuple
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from ttig import ops
 
-Areas = Bool[Array, "K H H"]
+
+class Areas(NamedTuple):
+    """One for each version but the base."""
+
+    own: Bool[Array, "K H H"]  # They must not overlap.
+    spared: Bool[Array, "K H H"]  # What an area's edge must not spread over.
 
 
 def blend(h: Float[Array, "1+K h h C"], areas: Areas) -> Float[Array, "_ h h C"]:
@@ -18,17 +25,17 @@ def blend(h: Float[Array, "1+K h h C"], areas: Areas) -> Float[Array, "_ h h C"]
     Later layers thus draw each area against its true surroundings, and the base never changes.
     """
     shares, base, changes = _shares(areas), h[:1], h[1:] - h[:1]
-    if h.shape[1] == areas.shape[1]:
+    if h.shape[1] == shares.shape[1]:
         return base + jnp.sum(shares * changes, axis=0).astype(h.dtype)
     touched = _grown(ops.shrink(shares, h.shape[1])) > 0
     return jnp.concatenate([base, base + touched * changes])
 
 
 def _shares(areas: Areas) -> Float[Array, "K H H 1"]:
-    """1 up to a pixel beyond an area, where its objects' edges lie, and ½ for one more. Areas must not overlap."""
-    own = areas[..., None].astype(jnp.float32)
+    """1 up to a pixel beyond an area, where its objects' edges lie, and ½ for one more."""
+    own = areas.own[..., None].astype(jnp.float32)
     near = _grown(own)
-    shares = (near + _grown(near)) / 2 * (1 - own.sum(axis=0) + own)
+    shares = (near + _grown(near)) / 2 * (1 - own.sum(axis=0) + own) * ~areas.spared[..., None]
     return shares / jnp.maximum(shares.sum(axis=0), 1)
 
 

@@ -71,6 +71,7 @@ class StyledGenerator(nn.Module):
     dtype: DTypeLike = jnp.float32
     uses_acm: bool = True
     norm: str = "batch"
+    emphasis: float = 1.0  # Over 1, the caption outweighs the noise more than it did in training.
 
     @nn.nowrap
     def draw_noise(self, key: PRNGKeyArray, batch_size: int) -> Noise:
@@ -90,7 +91,7 @@ class StyledGenerator(nn.Module):
         areas: Areas | None = None,
     ) -> Generated:
         layout, objects = layout_of(segmentation, self.classes, self.dtype), ops.objects_of(segmentation)
-        code = jnp.concatenate([text.sentence, noise.z], axis=-1).astype(self.dtype)
+        code = jnp.concatenate([text.sentence * self.emphasis, noise.z / self.emphasis], axis=-1).astype(self.dtype)
         style = leaky_relu(dense(code, _STYLE_WIDTH, "style", use_bias=True))
         outline = (2 * ops.shrink(objects, _LAYOUT_SIZE) - 1).reshape(len(style), -1).astype(self.dtype)
         stem = nn.Dense(4 * 4 * self._channels(4), dtype=self.dtype, name="stem")

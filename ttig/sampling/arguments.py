@@ -2,6 +2,7 @@
 
 import numbers
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ttig.imaging import masks
 from ttig.imaging.masks.guessing import Ambiguous
 
 _SAME_PIXELS = 0.98  # Two masks that agree on this share are one, saved in two ways.
+_SAME_PROPORTIONS = 1.02  # Resizing rounds a mask's sides.
 
 
 def as_list(value: Any) -> list[Any] | None:
@@ -50,6 +52,14 @@ def _is_table(item: Any) -> bool:
     return np.ndim(item) >= 2
 
 
+def require_pairs(pairs: Any, name: str, least: int, most: int) -> None:
+    """Of a mask and a caption."""
+    if not isinstance(pairs, Sequence) or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        raise UserError(f'Give the {name} as a list of pairs, such as [("ball.png", "a red ball")].')
+    if not least <= len(pairs) <= most:
+        raise UserError(f"Got {len(pairs):,} {name}. Give from {least} to {most}.")
+
+
 def require_no_channels(shape: tuple[int, ...]) -> None:
     if shape[0] in (3, 4):
         raise UserError(
@@ -68,13 +78,30 @@ def read_region(region: masks.Mask, background: masks.Background | None, ids: np
         raise error.naming("region-background") from None
 
 
+def have_one_shape(shapes: Sequence[Sequence[int]]) -> bool:
+    """Whether pictures have the same proportions."""
+    ratios = [width / height for height, width in shapes]
+    return max(ratios) <= _SAME_PROPORTIONS * min(ratios)
+
+
+def lined_up(ids: np.ndarray, photo_size: tuple[int, int]) -> np.ndarray:
+    """A mask at its photo's size."""
+    width, height = photo_size
+    if not have_one_shape([ids.shape, (height, width)]):
+        raise UserError(
+            f"The photo is {width}×{height} when upright, and its mask {ids.shape[1]}×{ids.shape[0]}. "
+            "Draw the mask on the photo as a viewer shows it."
+        )
+    return np.asarray(Image.fromarray(ids).resize(photo_size, Image.Resampling.NEAREST))
+
+
 def checked_seed(seed: Any) -> np.uint32:
     if not isinstance(seed, numbers.Integral) or not 0 <= int(seed) < 2**32:
         raise UserError(f"seed={seed!r} must be a whole number from 0 to {2**32 - 1}.")
     return np.uint32(int(seed))
 
 
-def checked_truncation(truncation: Any) -> np.float32:
-    if not isinstance(truncation, numbers.Real) or not 0 <= float(truncation) <= 1:
-        raise UserError(f"truncation={truncation!r} must be a number from 0 to 1.")
-    return np.float32(float(truncation))
+def checked_share(name: str, value: Any) -> np.float32:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+        raise UserError(f"{name}={value!r} must be a number from 0 to 1.")
+    return np.float32(float(value))

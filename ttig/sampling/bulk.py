@@ -17,7 +17,7 @@ from ttig.data import manifest
 from ttig.errors import UserError
 from ttig.imaging import images, sheets
 from ttig.imaging.masks import backgrounds
-from ttig.sampling.arguments import checked_seed, checked_truncation
+from ttig.sampling.arguments import checked_seed, checked_share
 from ttig.sampling.model import Model
 from ttig.storage import files
 
@@ -51,7 +51,7 @@ class _Order(NamedTuple):
 def sample(model: Model, source: epath.Path, out: epath.Path, options: Options) -> int:
     """Returns how many pictures it wrote."""
     checked_seed(options.seed)
-    checked_truncation(options.truncation)
+    checked_share("truncation", options.truncation)
     backgrounds.check(options.background)
     if options.sheet:
         images.require_format(options.sheet)

@@ -5,30 +5,34 @@ import itertools
 import numbers
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float, UInt8
 from PIL import Image
 
 from ttig import build
 from ttig.errors import UserError
-from ttig.imaging import masks
-from ttig.sampling import arguments
-from ttig.sampling.arguments import checked_seed, checked_truncation
+from ttig.imaging import images, masks
+from ttig.models.blending import Areas
+from ttig.sampling import arguments, repainting
+from ttig.sampling.arguments import checked_seed, checked_share
 from ttig.sampling.sampler import Sampler, Scene
 from ttig.sampling.word_vectors import WordVectors
 from ttig.storage import hub
 from ttig.storage.exported import Exported
-from ttig.text.tagging import Tagged
+from ttig.text.tagging import PLACE_WORDS, Tagged
 from ttig.text.vocabulary import Fate, Reading
 
+if TYPE_CHECKING:
+    from ttig.segmentation.segmenter import Segmenter
+
+KEEP = 0.8  # `repaint`'s default.
 MAX_PARTS = 16
 MAX_FRAMES = 1_000
 
 _REMEMBERED_CAPTIONS = 10_000  # Callers check, paint and then list a caption, and tagging it is slow.
-_SAME_PROPORTIONS = 1.02  # Resizing rounds a mask's sides.
 
 
 class Trace(NamedTuple):
@@ -60,7 +64,7 @@ class Model:
         self._parts_of_speech = functools.lru_cache(_REMEMBERED_CAPTIONS)(
             lambda caption: exported.tagger.parts_of_speech(caption, exported.vocabulary)
         )
-        self._word_vectors = WordVectors(exported)
+        self._probe, self._word_vectors = exported.probe, WordVectors(exported)
         self._sampler = Sampler(painter, exported.text_encoder, exported.generator)
 
     @classmethod
@@ -68,7 +72,7 @@ class Model:
         """Opens a model, as `ttig.load` does.
 
         Args:
-            path: Its folder, or its Hugging Face repository.
+            path: "flowers", its folder, or its Hugging Face repository.
 
         Returns:
             The model.
@@ -170,7 +174,7 @@ class Model:
             [self.read_mask(item, background) for item in mask_list or [mask]],
             [self._word_vectors(self.words_of(item)) for item in caption_list or [caption]],
             [checked_seed(item) for item in seed_list or [seed]],
-            [checked_truncation(truncation)],
+            [checked_share("truncation", truncation)],
         )
         rows = zip(*map(itertools.cycle, columns), strict=False)  # A single value repeats.
         pictures = self._sampler.sample([Scene._make(row) for row in itertools.islice(rows, count or 1)])
@@ -187,6 +191,7 @@ class Model:
         region_background: masks.Background | None = None,
         background: masks.Background | None = None,
         truncation: float = 1.0,
+        after: Sequence[tuple[masks.Mask, str]] = (),
     ) -> UInt8[np.ndarray, "H W 3"]:
         """Makes the image that `generate` makes for the old caption, except that a region follows the new one.
 
@@ -199,17 +204,23 @@ class Model:
             region_background: Is to the region what `background` is to the mask.
             background: As for `generate`.
             truncation: As for `generate`.
+            after: Earlier edits of that image, from the first on, as pairs of a region and its caption.
 
         Returns:
             RGB pixels. Those over three rows or columns away from the region are as they were.
         """
+        arguments.require_pairs(after, "earlier edits", least=0, most=MAX_PARTS - 1)
         ids = masks.read(mask, background, len(self.classes))
-        chosen = ids if region is None else arguments.read_region(region, region_background, ids)
-        segmentation, chosen = self._fit_together([ids, chosen])
-        if not chosen.any():
+        edits = [*after, (region, new_caption)]
+        regions = [ids if each is None else arguments.read_region(each, region_background, ids) for each, _ in edits]
+        segmentation, *layers = self._fit_together([ids, *regions])
+        if not layers[-1].any():
             raise UserError(f"The {'mask' if region is None else 'region'} is empty, so there is nothing to edit.")
+        own, objects = _visible_parts(np.stack(layers)), segmentation > 0
+        # A background's caption need not say what the objects are like, so it must not touch their edges.
+        spared = objects & ~(own & objects).any(axis=(1, 2), keepdims=True)
         scene = self._scene(segmentation, old_caption, seed, truncation)
-        return np.array(self._sampler.blend(scene, chosen[None] > 0, [self._word_vectors(self.words_of(new_caption))]))
+        return self._blend(scene, Areas._make((own, spared)), [self.words_of(caption) for _, caption in edits])
 
     def compose(
         self,
@@ -232,17 +243,16 @@ class Model:
         Returns:
             RGB pixels.
         """
-        if not isinstance(parts, Sequence) or not all(isinstance(p, tuple | list) and len(p) == 2 for p in parts):
-            raise UserError('Give the parts as a list of pairs, such as [("ball.png", "a red ball")].')
-        if not 1 <= len(parts) <= MAX_PARTS:
-            raise UserError(f"Got {len(parts):,} parts. Give from 1 to {MAX_PARTS}.")
+        arguments.require_pairs(parts, "parts", least=1, most=MAX_PARTS)
         layers = np.stack(self._fit_together([masks.read(mask, background, len(self.classes)) for mask, _ in parts]))
-        depths = np.arange(1, len(parts) + 1)[:, None, None]
-        areas = depths == np.max(depths * (layers > 0), axis=0)
-        scene = self._scene(np.max(layers * areas, axis=0), setting, seed, truncation)
-        # The setting's words follow each part's, as the model has only seen captions of whole pictures.
-        joined = [self._word_vectors(self.words_of(caption) + self.words_of(setting)) for _, caption in parts]
-        return np.array(self._sampler.blend(scene, areas, joined))
+        own = _visible_parts(layers)
+        scene = self._scene(np.max(layers * own, axis=0), setting, seed, truncation)
+        # The model has only seen captions of whole pictures, each with one setting. So a part gets the setting's words,
+        # unless it names a place of its own, which then must not show around it.
+        words = [self.words_of(caption) for _, caption in parts]
+        has_place = np.array([not PLACE_WORDS.isdisjoint(each) for each in words])
+        joined = [each if has else each + self.words_of(setting) for each, has in zip(words, has_place, strict=True)]
+        return self._blend(scene, Areas._make((own, has_place[:, None, None] & ~own)), joined)
 
     def interpolate(
         self,
@@ -303,14 +313,93 @@ class Model:
         work = jax.device_get(self._sampler.trace(scene, graft))
         return Trace(work.stages, list(zip(self.words_of(caption), work.attention, strict=False)), work.first_features)
 
+    def segment(self, photo: images.Photo) -> Bool[np.ndarray, "H W"]:
+        """Finds objects like those of the training photos. The first call downloads a frozen network.
+
+        Args:
+            photo: A path, a PIL image, or uint8 pixels. It is turned upright by its EXIF tag.
+
+        Returns:
+            A mask of the upright photo's size, which is true on the objects.
+        """
+        upright = images.read_photo(photo)
+        return self._segmenter(upright)
+
+    def repaint(
+        self,
+        photo: images.Photo,
+        caption: str,
+        seed: int = 0,
+        *,
+        mask: masks.Mask | None = None,
+        where: Literal["objects", "background"] = "objects",
+        keep: float = KEEP,
+        background: masks.Background | None = None,
+        truncation: float = 1.0,
+    ) -> UInt8[np.ndarray, "H W 3"]:
+        """Redraws a photo's objects, or its background, to follow a caption.
+
+        Args:
+            photo: As for `segment`.
+            caption: What the region is to show.
+            seed: As for `generate`.
+            mask: The objects, in the upright photo's proportions. By default, those that `segment` finds.
+            where: "objects" or "background".
+            keep: How much of the photo's own structure stays. At 1 only its colours change. At 0 the region is the
+                model's painting, with the photo's finest details.
+            background: As for `generate`.
+            truncation: As for `generate`.
+
+        Returns:
+            RGB pixels at the upright photo's size. Those more than five from the region are as they were.
+        """
+        if where not in ("objects", "background"):
+            raise UserError(f'where={where!r} must be "objects" or "background".')
+        keep, upright = float(checked_share("keep", keep)), images.read_photo(photo)
+        scene = self._scene(np.zeros(0), caption, seed, truncation)  # Checked before any download.
+        if mask is not None:
+            ids = arguments.lined_up(masks.read(mask, background, len(self.classes)), upright.size)
+        elif len(self.classes) > 1:
+            raise UserError("This model takes class labels, which it cannot find by itself. Give a mask.")
+        else:
+            ids = self._segmenter(upright).astype(np.uint8)
+        region = ids > 0 if where == "objects" else ids == 0
+        if not region.any():
+            cause = "The mask has" if mask is not None else "The model finds in the photo"
+            raise UserError(f"{cause} no {where}, so there is nothing to repaint. Give a mask that has some.")
+
+        def paint(segmentation: np.ndarray) -> np.ndarray:
+            return self._sampler.sample([scene._replace(segmentation=segmentation)])[0]
+
+        return repainting.repaint(upright, ids, region, paint, self.size, keep)
+
+    @functools.cached_property
+    def _segmenter(self) -> "Segmenter":
+        if not self._probe:
+            raise UserError(
+                "This model cannot find objects, as it was exported before `ttig evaluate` had scored its run. "
+                "Give a mask, or evaluate the run and export it again."
+            )
+        from ttig.segmentation.segmenter import Segmenter  # Here, as sampling does without its slow imports.
+
+        return Segmenter.load(self.config, self._probe)
+
     def _scene(self, segmentation: np.ndarray, caption: Any, seed: Any, truncation: Any) -> Scene:
         words = self._word_vectors(self.words_of(caption))
-        return Scene._make((segmentation, words, checked_seed(seed), checked_truncation(truncation)))
+        return Scene._make((segmentation, words, checked_seed(seed), checked_share("truncation", truncation)))
+
+    def _blend(self, scene: Scene, areas: Areas, words: Sequence[Sequence[str]]) -> UInt8[np.ndarray, "H W 3"]:
+        return np.array(self._sampler.blend(scene, areas, [self._word_vectors(each) for each in words]))
 
     def _fit_together(self, layers: Sequence[np.ndarray]) -> list[UInt8[np.ndarray, "H W"]]:
         """Masks of one picture, which line up only if they have the same proportions."""
-        ratios = [layer.shape[1] / layer.shape[0] for layer in layers]
-        if max(ratios) > _SAME_PROPORTIONS * min(ratios):
+        if not arguments.have_one_shape([layer.shape for layer in layers]):
             sizes = " and ".join(dict.fromkeys(f"{layer.shape[1]}×{layer.shape[0]}" for layer in layers))
             raise UserError(f"Masks of {sizes} pixels do not line up. Draw them all on one canvas.")
         return [masks.fit(layer, self.size) for layer in layers]
+
+
+def _visible_parts(layers: UInt8[np.ndarray, "K H W"]) -> Bool[np.ndarray, "K H W"]:
+    """Later layers are in front."""
+    depths = np.arange(1, len(layers) + 1)[:, None, None]
+    return depths == np.max(depths * (layers > 0), axis=0)

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, UInt8, UInt32
+from jaxtyping import Array, Float, Int, UInt8, UInt32
 
 from ttig import ops
 from ttig.build import Painter
+from ttig.models.blending import Areas
 from ttig.runtime import sharding
 from ttig.structs import Generated, Noise, Params, Text, Words
 
@@ -81,11 +82,11 @@ class _Bound(NamedTuple):
         attention = list(max(attentions, key=jnp.size)[0].transpose(2, 0, 1)) if attentions else []
         return Work(stages, attention, first_features[0].astype(jnp.float32))
 
-    def blend(self, scene: Scene, areas: Bool[Array, "K H W"], words: Sequence[Words]) -> Pixels:
+    def blend(self, scene: Scene, areas: Areas, words: Sequence[Words]) -> Pixels:
         """The scene, except that each area follows its own words."""
         text = self._read([scene.words, *words])
         shared = scene.segmentation[None], self._noise(scene)
-        segmentation, noise = jax.tree.map(lambda x: x.repeat(1 + len(areas), axis=0), shared)
+        segmentation, noise = jax.tree.map(lambda x: x.repeat(1 + len(words), axis=0), shared)
         return _last(self.painter.generator.bind(self.generator)(segmentation, text, noise, areas=areas))
 
     def between(self, start: Scene, end: Scene, share: Float[Array, ""]) -> Pixels:

@@ -12,15 +12,20 @@ from etils import epath
 
 from ttig import config as configs
 from ttig.errors import UserError
-from ttig.storage import files, folders
+from ttig.storage import files, folders, probes
 from ttig.structs import Params
 from ttig.text.tagging import Tagger
 from ttig.text.vocabulary import Vocabulary
 
 _TEXT_ENCODER, _GENERATOR = "text_encoder.safetensors", "generator.safetensors"
-FILES = (folders.TAGGER, folders.VOCABULARY, _TEXT_ENCODER, _GENERATOR)  # Beside the metadata.
+_ESSENTIAL = (folders.TAGGER, folders.VOCABULARY, _TEXT_ENCODER, _GENERATOR)
 CARD = "README.md"
-ALL_FILES = (*FILES, CARD, folders.METADATA)  # The metadata comes last, as it marks a model as complete.
+ALL_FILES = (*_ESSENTIAL, probes.FILE, CARD, folders.METADATA)  # The last marks a model as complete.
+
+
+def files_named_by(metadata: Mapping[str, Any]) -> tuple[str, ...]:
+    """Those that the model needs beside its metadata."""
+    return (*_ESSENTIAL, probes.FILE) if probes.FILE in metadata.get("checksums", ()) else _ESSENTIAL
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Exported:
     text_encoder: Params
     generator: Params  # The EMA weights and their BatchNorm statistics.
     towers: dict[str, str] = dataclasses.field(default_factory=dict)  # Hashes of the networks that it downloads.
+    probe: probes.Probe | None = None
 
     @classmethod
     def load(cls, folder: epath.Path) -> "Exported":
@@ -41,7 +47,7 @@ class Exported:
             about = {key: metadata[key] for key in ("step", "classes", "config")}
             if "towers" in metadata:  # From format 4 on.
                 about["towers"] = metadata["towers"]
-            contents = {name: folders.read_bytes(folder / name) for name in FILES}
+            contents = {name: folders.read_bytes(folder / name) for name in files_named_by(metadata)}
             if metadata["format_version"] >= 3:
                 _require_unchanged(folder, _checksums(about, contents), metadata["checksums"])
             config = configs.from_dict(about["config"])
@@ -56,9 +62,10 @@ class Exported:
             classes=about["classes"],
             tagger=parsed(folders.TAGGER, folders.parse_tagger),
             vocabulary=parsed(folders.VOCABULARY, folders.parse_vocabulary),
-            text_encoder=parsed(_TEXT_ENCODER, folders.parse_weights),
-            generator=jax.tree.map(np.float32, parsed(_GENERATOR, folders.parse_weights)),  # It may be halved.
+            text_encoder=parsed(_TEXT_ENCODER, _in_full_precision),
+            generator=parsed(_GENERATOR, _in_full_precision),
             towers=about.get("towers", {}),
+            probe=parsed(probes.FILE, probes.Probe.parse) if probes.FILE in contents else None,
         )
 
     def save(self, folder: epath.Path, card: str = "") -> None:
@@ -67,16 +74,24 @@ class Exported:
             folders.write_text_tools(draft, self.tagger, self.vocabulary)
             folders.write_weights(draft / _TEXT_ENCODER, self.text_encoder)
             folders.write_weights(draft / _GENERATOR, self.generator)
+            if self.probe:
+                self.probe.save(draft)
             if card:
                 files.write(draft / CARD, card.encode())
             about = {"step": self.step, "classes": self.classes, "config": self.settings, "towers": self.towers}
-            checksums = _checksums(about, {name: (draft / name).read_bytes() for name in FILES})
+            names = (*_ESSENTIAL, probes.FILE) if self.probe else _ESSENTIAL
+            checksums = _checksums(about, {name: (draft / name).read_bytes() for name in names})
             folders.write_metadata(draft, folders.Kind.MODEL, **about, checksums=checksums)
 
     @property
     def settings(self) -> dict[str, Any]:
         """The config without `pretrained`. Models get shared, and those may be the trainer's private paths."""
         return {key: value for key, value in self.config.to_dict().items() if key != "pretrained"}
+
+
+def _in_full_precision(content: bytes) -> Params:
+    """Weights may be stored in half."""
+    return jax.tree.map(np.float32, folders.parse_weights(content))
 
 
 def _checksums(about: dict[str, Any], contents: Mapping[str, bytes]) -> dict[str, int]:

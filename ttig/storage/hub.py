@@ -1,5 +1,6 @@
-"""Finds the folder of a model, which may be a repository on Hugging Face."""
+"""Finds the folder of a model, which may come with ttig or be a repository on Hugging Face."""
 
+import importlib.resources
 import os
 import re
 
@@ -8,6 +9,8 @@ from etils import epath
 from ttig.errors import UserError
 from ttig.storage import exported, folders
 
+FLOWERS = "flowers"  # The model that comes with ttig. A user's own of that name, in the current folder, goes first.
+
 _REPOSITORY = re.compile(r"(?P<prefix>hf://)?(?P<id>(?P<owner>\w[\w-]*)/\w[\w.-]*)(?:@(?P<revision>.+))?", re.ASCII)
 
 
@@ -15,6 +18,8 @@ def model_folder(name: str | os.PathLike[str]) -> epath.Path:
     """A string "owner/name[@revision]" is a repository, unless "owner" is here: then it is a path, perhaps misspelt."""
     if not isinstance(name, str | os.PathLike) or "\0" in str(name):
         raise UserError(f"A model is named by its folder or its Hugging Face repository, and {name!r} is neither.")
+    if name == FLOWERS and folders.kind_of(epath.Path(FLOWERS)) not in (folders.Kind.MODEL, folders.Kind.RUN):
+        return epath.Path(str(importlib.resources.files("ttig") / "shipped" / FLOWERS))
     found = _REPOSITORY.fullmatch(name) if isinstance(name, str) else None
     if not found or (not found["prefix"] and os.path.lexists(found["owner"])):
         return epath.Path(name).expanduser()
@@ -37,8 +42,7 @@ def model_folder(name: str | os.PathLike[str]) -> epath.Path:
             ) from error
 
     snapshot = fetch(folders.METADATA, found["revision"]).parent  # The cache names it after its commit.
-    folders.read_metadata(snapshot, folders.Kind.MODEL)  # Before the large files.
-    for file in exported.FILES:
+    for file in exported.files_named_by(folders.read_metadata(snapshot, folders.Kind.MODEL)):
         fetch(file, snapshot.name)
     return snapshot
 

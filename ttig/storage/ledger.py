@@ -34,10 +34,11 @@ class Ledger:
 
     @contextlib.contextmanager
     def replacing(self) -> Iterator[epath.Path]:
-        """Yields a folder in which to write all the files. They then take the old ones' place."""
+        """Yields a folder in which to write the files. They then take the old ones' place."""
         with tempfile.TemporaryDirectory() as temporary:
             yield epath.Path(temporary)
-            contents = {name: epath.Path(temporary, name).read_bytes() for name in self._names}
+            drafts = {name: epath.Path(temporary, name) for name in self._names}
+            contents = {name: draft.read_bytes() for name, draft in drafts.items() if draft.exists()}
         self.require_own()
         # The entries come first and keep the earlier hashes, so that either file is known after a crash.
         hashes = self._hashes()

@@ -1,5 +1,6 @@
 """Reads what `pretrain` and `train` have left in their workdirs."""
 
+import dataclasses
 from typing import Literal, NamedTuple
 
 from etils import epath
@@ -9,6 +10,7 @@ from ttig.errors import UserError
 from ttig.storage import checkpoints, folders, history, results
 from ttig.storage.encoders import Encoders
 from ttig.storage.exported import Exported
+from ttig.storage.probes import Probe
 from ttig.structs import Params
 
 ENCODERS_FOLDER = "encoders"
@@ -56,7 +58,7 @@ def require_settings(folder: epath.Path, theirs: configs.Config, config: configs
 
 def model_at(workdir: epath.Path, step: int | Literal["best"] | None = None) -> Exported:
     snapshot = generator_at(workdir, step)
-    return recipe_at(workdir, snapshot.step).model(snapshot)
+    return dataclasses.replace(recipe_at(workdir, snapshot.step).model(snapshot), probe=Probe.of_run(workdir))
 
 
 def generator_at(workdir: epath.Path, step: int | Literal["best"] | None) -> Snapshot:

@@ -14,6 +14,7 @@ from nltk.tokenize import NLTKWordTokenizer
 from ttig.errors import UserError
 
 KEPT_TAGS = ("NN", "IN", "VB", "JJ")
+PLACE_WORDS = frozenset(("on", "in", "at", "under", "over", "against", "among", "near", "beside", "behind", "by"))
 MAX_CAPTION_CHARACTERS = 2_000
 
 _ENGLISH_MODEL = "averaged_perceptron_tagger_eng"

@@ -40,9 +40,11 @@ class Photos:
     skip_faulty: bool = False
     mask_frame: str | None = None
     background: str | None = None
+    fill_masks: bool = False
 
     def prepare(self, out: epath.Path) -> dict[str, Any]:
-        source = folder.source(self.source, folder.Options(background=self.background, mask_frame=self.mask_frame))
+        options = folder.Options(background=self.background, mask_frame=self.mask_frame, fill_masks=self.fill_masks)
+        source = folder.source(self.source, options)
         return prepare.prepare(source, out, self.size, self.skip_faulty)
 
 

@@ -14,6 +14,7 @@ from ttig.errors import UserError
 
 COLUMNS = manifest.Columns(required=("image", "mask", "caption"), optional=("split",), listed="caption")
 
+_WITHOUT_MASKS = manifest.Columns(required=("image", "caption"), optional=("mask", "split"), listed="caption")
 _MANIFESTS = [f"{stem}.{kind}" for stem in ("metadata", "manifest") for kind in ("csv", "jsonl", "tsv")]
 
 
@@ -35,12 +36,14 @@ def _listed_in(root: epath.Path, lists: Sequence[str], options: Options) -> Sour
     unpacked = parquet.Unpacked()
     for name in lists:
         reader = unpacked.read if parquet.is_one(name) else manifest.read
-        found, faults = reader(root / name, COLUMNS)
-        listing.faults += faults
+        found, faults = reader(root / name, _WITHOUT_MASKS if options.fill_masks else COLUMNS)
+        listing.faults += [
+            f"{fault} {rows.OFFER_TO_FILL}" if fault.endswith(" is no mask.") else fault for fault in faults
+        ]
         its_split = photos.split_named_by(name) if are_several else None
         for where, cells in found:
             image = unpacked.files.get(cells["image"]) or _file(root, name, cells["image"])
-            mask = unpacked.files.get(cells["mask"]) or _file(root, name, cells["mask"])
+            mask = (unpacked.files.get(cells["mask"]) or _file(root, name, cells["mask"])) if cells["mask"] else None
             listing.rows.append(rows.Row(where, image, mask, cells["caption"], cells["split"] or its_split or ""))
     if posixpath.basename(lists[0]).lower().startswith("metadata."):
         listing.rows = _split_by_folder(listing.rows)

@@ -17,11 +17,11 @@ _MASK_ENDING = re.compile(r"[-_.]mask$")
 
 
 def read(root: epath.Path, names: Sequence[str], options: rows.Options) -> Source | None:
-    listing = _listing(root, names)
+    listing = _listing(root, names, options.fill_masks)
     return rows.source(listing, options) if listing else None
 
 
-def _listing(root: epath.Path, names: Sequence[str]) -> rows.Listing | None:
+def _listing(root: epath.Path, names: Sequence[str], fill_masks: bool) -> rows.Listing | None:
     by_role: dict[str, dict[str, list[str]]] = {"photo": {}, "mask": {}, "text": {}}
     for name in names:
         if role := _role(name):
@@ -39,14 +39,14 @@ def _listing(root: epath.Path, names: Sequence[str]) -> rows.Listing | None:
             if not captions:
                 listing.left_out["photos without captions"] += 1
                 continue
-            if masks and stem not in masks:
-                raise UserError(f"{photo.name} has no mask of the same name.")
-            mask = rows.file_in(root, _only(root, masks[stem])) if masks else photo
+            mask = rows.file_in(root, _only(root, masks[stem])) if stem in masks else None
+            if masks and not mask and not fill_masks:
+                raise UserError(f"{photo.name} has no mask of the same name. {rows.OFFER_TO_FILL}")
         except UserError as error:
             listing.faults.append(str(error))
             continue
         split = photos.split_folder_of(stem) or ""
-        listing.rows += [rows.Row(photo.name, photo, mask, caption, split) for caption in captions]
+        listing.rows += [rows.Row(photo.name, photo, mask if masks else photo, caption, split) for caption in captions]
     return listing
 
 

@@ -11,11 +11,13 @@ from etils import epath
 from PIL import Image
 
 from ttig.data.source import SPLITS, TEST, Pair, Record, Source
-from ttig.data.sources import photos
+from ttig.data.sources import filling, photos
 from ttig.errors import UserError
 from ttig.imaging import images, masks
 from ttig.imaging.masks import backgrounds, guessing
 from ttig.text.tagging import Tagger
+
+OFFER_TO_FILL = "To have the missing masks made from the others, add --fill-masks."
 
 _MASKS_SAMPLED = 40
 _PLAIN_SHARE = 0.8  # If so many of a set's masks are plainly white on black, its close-ups are taken to be too.
@@ -30,7 +32,7 @@ class File(NamedTuple):
 class Row(NamedTuple):
     where: str
     image: File
-    mask: File
+    mask: File | None  # None, for `fill_masks` to make one.
     caption: str
     split: str = ""
 
@@ -40,6 +42,7 @@ class Options:
     classes: Sequence[str] = ()  # The names of ids 1, 2, ... if the masks are label maps to keep as such.
     background: str | None = None
     mask_frame: str | None = None
+    fill_masks: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.classes, str):
@@ -48,6 +51,8 @@ class Options:
             raise UserError(f"--classes names {len(self.classes)} classes, and the limit is {masks.MAX_CLASSES}.")
         if not all(self.classes) or len({name.casefold() for name in self.classes}) < len(self.classes):
             raise UserError(f"--classes {','.join(self.classes)} has an empty or repeated name. Name each id once.")
+        if self.fill_masks and len(self.classes) > 1:
+            raise UserError("--fill-masks tells objects from background, but not one of --classes from another.")
         backgrounds.check(self.background)
         if self.mask_frame not in (None, "upright", "stored"):
             raise UserError(f"--mask-frame is {self.mask_frame!r}. It must be upright or stored.")
@@ -75,11 +80,13 @@ def source(listing: Listing, options: Options, load: Callable[[File, File], Pair
     for row in listing.rows:
         by_photo.setdefault(row.image.key, []).append(row)
     if not load:
-        close_ups = _are_white_on_black([rows[0].mask for _, rows in sorted(by_photo.items())], options)
+        given = [mask for _, rows in sorted(by_photo.items()) if (mask := rows[0].mask)]
+        close_ups = _are_white_on_black(given, options)
         load = functools.partial(_load, options=options, close_ups=close_ups)
 
     has_splits = any(row.split for row in listing.rows)
     records: dict[str, dict[str, Record]] = {split: {} for split in (*SPLITS, TEST)}
+    filler = filling.Filler()
     for key, its_rows in sorted(by_photo.items()):
         photo = its_rows[0].image
         try:
@@ -88,7 +95,13 @@ def source(listing: Listing, options: Options, load: Callable[[File, File], Pair
             result.faults.append(str(error))
             continue
         captions = [row.caption for row in its_rows]
-        records[split][key] = Record(photo.name, captions, functools.partial(load, photo, mask))
+        if mask:
+            records[split][key] = Record(photo.name, captions, functools.partial(load, photo, mask))
+            filler.examples.append(records[split][key])
+        else:
+            records[split][key] = filler.record(photo.name, photo.path, captions)
+    if filler.missing:
+        result.form += f", with {filler.missing:,} masks made from {filler.learn():,} examples"
     result.splits = {split: list(found.values()) for split, found in records.items()}
     if not records["val"]:
         result.splits |= photos.split(records["train"])
@@ -109,10 +122,10 @@ def _split(rows: Sequence[Row]) -> str:
     return photos.SPLIT_NAMES[first.split.lower()]
 
 
-def _mask(rows: Sequence[Row]) -> File:
-    first = rows[0].mask
+def _mask(rows: Sequence[Row]) -> File | None:
+    first = next((row.mask for row in rows if row.mask), None)
     for row in rows:
-        if row.mask.key != first.key:
+        if first and row.mask and row.mask.key != first.key:
             raise UserError(
                 f"{row.where}: {row.image.name} has two masks, {first.name} and {row.mask.name}. Merge them into one."
             )

@@ -29,11 +29,11 @@ class Ambiguous(UserError):
     def __init__(self, doubt: str, advice: str, option: str = "background") -> None:
         """In `advice`, {flag} and {argument} stand for the option's names in a command and in Python."""
         super().__init__(f"{doubt} {advice.format(flag=f'--{option}', argument=option.replace('-', '_'))}")
-        self._doubt, self._advice = doubt, advice
+        self.doubt, self._advice = doubt, advice
 
     def naming(self, option: str) -> "Ambiguous":
         """For a mask whose background has another option."""
-        return Ambiguous(self._doubt, self._advice, option)
+        return Ambiguous(self.doubt, self._advice, option)
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return UserError, (str(self),)  # Pickle would call the constructor with the message alone.

@@ -1,4 +1,4 @@
-"""The frozen network behind the default scores. It is never one that trained the generator, unless asked for."""
+"""The frozen network behind the probe and the default scores. Unless asked for, it never trained the generator."""
 
 import dataclasses
 from typing import NamedTuple
@@ -42,11 +42,17 @@ class FeatureNetwork:
             raise UserError(
                 f"The backbone {name} has no pretrained weights, so it cannot score. Name another, or none."
             )
-        settings = configs.defaults().image_encoder
         is_small = config.generator.image_size <= _LARGEST_SMALL_PICTURE
-        settings.input_size = _SMALL_INPUT if is_small else _LARGE_INPUT
-        params = pretrained.load(pretrained.source_of(config, name), name)
-        return cls(name, params, BACKBONES[name].build(settings, jnp.float32), settings.input_size)
+        return cls.named(config, name, _SMALL_INPUT if is_small else _LARGE_INPUT)
+
+    @classmethod
+    def named(cls, config: configs.Config, name: str, input_size: int, digest: str | None = None) -> "FeatureNetwork":
+        """`config` says where its weights are. They must have the `digest`, if one is given."""
+        BACKBONES.require(name)
+        settings = configs.defaults().image_encoder
+        settings.input_size = input_size
+        params = pretrained.load(pretrained.source_of(config, name), name, {name: digest} if digest else None)
+        return cls(name, params, BACKBONES[name].build(settings, jnp.float32), input_size)
 
     @property
     def grid(self) -> int:

@@ -12,7 +12,8 @@ from jaxtyping import Array, Bool, Float, UInt8
 from ttig import ops
 from ttig.structs import Params
 
-_LARGEST_SIDE = 64
+LARGEST_SIDE = 64  # Of the masks that it finds.
+
 _LEAST_RIDGE = 0.01  # As a share of each feature's variance. It grows as photos get fewer.
 _RIDGE_PHOTOS = 10  # With so few, it is as large as the variance.
 
@@ -25,7 +26,7 @@ class Sums(NamedTuple):
 
 
 def true_objects(segmentation: UInt8[Array, "B H H"]) -> Bool[Array, "B S S"]:
-    side = min(_LARGEST_SIDE, segmentation.shape[1])
+    side = min(LARGEST_SIDE, segmentation.shape[1])
     return ops.shrink(ops.objects_of(segmentation), side)[..., 0] > 0.5
 
 
@@ -49,7 +50,12 @@ def fit(total: Sums, photos: int) -> Params:
     return {"kernel": kernel.astype(np.float32), "bias": (target_mean - mean @ kernel).astype(np.float32)}
 
 
+def evidence(params: Params, cells: Float[Array, "B G G C"]) -> Float[Array, "B S S"]:
+    """About 1 on objects, and −1 on the background."""
+    values = cells @ params["kernel"] + params["bias"]
+    grid, within = cells.shape[1], round(values.shape[-1] ** 0.5)
+    return values.reshape(-1, grid, grid, within, within).swapaxes(2, 3).reshape(-1, grid * within, grid * within)
+
+
 def found_objects(params: Params, cells: Float[Array, "B G G C"]) -> Bool[Array, "B S S"]:
-    logits = cells @ params["kernel"] + params["bias"]
-    grid, within = cells.shape[1], round(logits.shape[-1] ** 0.5)
-    return logits.reshape(-1, grid, grid, within, within).swapaxes(2, 3).reshape(-1, grid * within, grid * within) > 0
+    return evidence(params, cells) > 0
