@@ -14,7 +14,7 @@ from benchmarks import workload
 from benchmarks.processes import peak_gb
 from ttig import build
 from ttig.config import Config
-from ttig.runtime import memory, sharding
+from ttig.runtime import cores, memory, sharding, startup
 from ttig.sampling.model import Model
 from ttig.storage.exported import Exported
 from ttig.text.tagging import Tagger
@@ -50,6 +50,7 @@ def device_rates() -> dict[str, Any]:
 
 def ours_sampling(config: Config, repeats: int) -> Timings:
     """`Model.generate`, from masks and captions as users give them."""
+    memory.allocate_on_the_calling_thread()
     work, words = workload.draw(config), [f"w{number}" for number in range(1, VOCABULARY_SIZE)]
     generator = {"params": work.generator, "batch_stats": work.batch_stats}
     tagger, vocabulary = Tagger.train([[("w", "NN")]]), Vocabulary(words)
@@ -62,8 +63,10 @@ def ours_sampling(config: Config, repeats: int) -> Timings:
 
 def ours_training(config: Config, repeats: int) -> Timings:
     """The step as `ttig train` compiles and calls it."""
-    memory.allocate_on_the_calling_thread()
-    gan, mesh = Gan(config, build.networks(config, VOCABULARY_SIZE, training=True)), sharding.make_mesh(1)
+    startup.start_jax(config)
+    jax.config.update("jax_enable_compilation_cache", False)
+    gan = Gan(config, build.networks(config, VOCABULARY_SIZE, training=True))
+    mesh = sharding.make_mesh(None if jax.default_backend() == "cpu" else 1)
     work, everywhere = workload.draw(config), sharding.replicated(mesh)
     state = jax.jit(gan.start_from, out_shardings=everywhere)(*work[:3])
     frozen, batch = sharding.put(work.frozen, everywhere), work.batch
@@ -87,7 +90,9 @@ def pytorch(
     config: Config, repeats: int, *, trains: bool, tuned: bool = False, bfloat16: bool = False, compiled: bool = False
 ) -> Timings:
     import torch
+    import torch._inductor.config
 
+    from benchmarks.baseline.photo_step import PhotoBaseline
     from benchmarks.baseline.step import Baseline
 
     jax.config.update("jax_platforms", "cpu")  # It would take most of the GPU's memory.
@@ -95,8 +100,10 @@ def pytorch(
     torch.backends.cudnn.benchmark = True
     torch.backends.cuda.matmul.allow_tf32 = tuned
     torch._dynamo.config.recompile_limit = 64  # Each discriminator sees two batch sizes, and VGG three image sizes.
-    work = workload.draw(config)
-    baseline, batch = Baseline(config, work, device, tuned, bfloat16), list(map(torch.tensor, work.batch))
+    torch._inductor.config.freezing = True  # Where no gradient is wanted, it folds norms and packs the weights.
+    torch.set_num_threads(cores.usable())
+    work, recipe = workload.draw(config), PhotoBaseline if config.generator.architecture == "styled" else Baseline
+    baseline, batch = recipe(config, work, device, tuned, bfloat16), list(map(torch.tensor, work.batch))
     del work
     if compiled:
         baseline.compile_networks()

@@ -26,7 +26,8 @@ def relative_times(configs: Sequence[Config]) -> list[float]:
 
 def _compiled_step(config: Config) -> Callable[[], object]:
     """Its inputs are all ones, as their values do not change its time."""
-    shapes, gan = AbstractStep(config), Gan(config, build.networks(config, VOCABULARY_SIZE, training=True))
+    shapes = AbstractStep(config)  # Its networks are an accelerator's.
+    gan = Gan(config, build.networks(config, VOCABULARY_SIZE, training=True))
     ones = jax.tree.map(lambda x: np.ones(x.shape, x.dtype), (shapes.state, shapes.frozen, shapes.batch))
     inputs = jax.device_put(ones)
     return functools.partial(sharding.jit(gan.step).lower(*inputs).compile(), *inputs)

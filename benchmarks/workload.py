@@ -27,7 +27,7 @@ def draw(config: Config) -> Workload:
         name = jax.tree_util.keystr(path[-1:], simple=True)
         values = rng.random(shape.shape, np.float32) - 0.5
         values *= math.sqrt(18 / math.prod(shape.shape[:-1])) if name == "kernel" else 0.2
-        return values + 1 if name in ("scale", "variance") else values
+        return values + 1 if name in ("scale", "variance", "deviation") else values
 
     state, count, words = shapes.state, config.train.batch_size, config.train.max_words
     weights = state.generator.params, state.ema["batch_stats"], state.discriminators.params, shapes.frozen

@@ -10,13 +10,13 @@ import sys
 import pytest
 from PIL import Image
 
-from tests.support import ONE_TOY_STEP, ROOT, flags, unpack_released
+from tests.support import ROOT, unpack_released
 
 SERVE_THE_DEMO = """
 import socket, urllib.request, ttig, ttig.demo
 with socket.create_server(("127.0.0.1", 0)) as probe:
     port = probe.getsockname()[1]
-ttig.demo.launch(ttig.load("model"), port=port)
+ttig.demo.launch(ttig.load("flowers"), port=port)
 assert b"gradio" in urllib.request.urlopen(f"http://127.0.0.1:{port}").read()
 """
 
@@ -60,10 +60,13 @@ def test_a_wheel_samples_and_the_git_url_with_the_extra_trains(tmp_path):
     assert '".[train]"' in run("env/bin/ttig", "quickstart", "--workdir", "toy", status=1).stderr
     assert '".[demo]"' in run("env/bin/ttig", "demo", "--model", "model", status=1).stderr
 
+    run("env/bin/ttig", "sample", "--mask", "mask.png", "--caption", "a red rose", "--out", "rose.png")
+    assert Image.open(tmp_path / "rose.png").size == (128, 128)
+
     run("env/bin/pip", "uninstall", "--yes", "ttig")
     run("env/bin/pip", "install", "--no-compile", f"ttig[train] @ {url}")
-    assert run("env/bin/ttig", "quickstart", "--workdir", "toy", *flags(ONE_TOY_STEP)).stderr == ""
-    assert "colour" in json.loads((tmp_path / "toy/scores.json").read_text())
+    assert run("env/bin/ttig", "quickstart", "--workdir", "toy").stderr == ""
+    assert json.loads((tmp_path / "toy/scores.json").read_text())["colour"] >= 0.99
     assert len(list(tmp_path.glob("env/lib/*/site-packages/ttig/demo/canvas.*"))) == 4
     assert "devices:" in run("env/bin/ttig", "doctor", "--config", "ablation:coco,no_pos").stdout
 
@@ -73,15 +76,14 @@ def test_on_python_3_15_the_base_install_paints_and_training_names_the_cause(tmp
     python = shutil.which("python3.15")
     if not python or subprocess.run([python, "-V"], cwd=tmp_path, capture_output=True).returncode:
         pytest.skip("needs python3.15 on the PATH")
-    unpack_released(3, tmp_path)
     Image.new("1", (8, 8), 1).save(tmp_path / "mask.png")
     run = runner(tmp_path)
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "quickstart"))
     run(python, "-m", "venv", "env")
     run("env/bin/pip", "install", "--no-compile", f"{source}[train,demo]")
-    inputs = "--model", "model", "--mask", "mask.png", "--caption", "a red ball"
+    inputs = "--mask", "mask.png", "--caption", "a red rose"
     assert run("env/bin/ttig", "sample", *inputs, "--out", "red.png").stderr == ""
-    assert run("env/bin/ttig", "edit", *inputs, "--new-caption", "a blue box", "--out", "blue.png").stderr == ""
+    assert run("env/bin/ttig", "edit", *inputs, "--new-caption", "a blue rose", "--out", "blue.png").stderr == ""
     assert (tmp_path / "red.png").read_bytes() != (tmp_path / "blue.png").read_bytes()
     run("env/bin/python", "-c", SERVE_THE_DEMO)
     assert "no build for Python 3.15" in run("env/bin/ttig", "quickstart", "--workdir", "toy", status=1).stderr

@@ -15,7 +15,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from PIL import Image
 
 import ttig
-from tests.support import ONE_TOY_STEP, ROOT, tiny_photos, unpack_released
+from tests.support import ONE_TOY_STEP, ROOT, tiny_photos
 from ttig import notebook
 from ttig.data.sources import toy
 
@@ -90,23 +90,22 @@ def test_it_is_saved_clean_with_the_one_install_cell(path):
 
 
 @slow
-def test_1_toy_model(execute, tmp_path):
-    text, pictures = execute("1_toy_model", OVERRIDES=ONE_TOY_STEP)
+def test_3_toy_model(execute, tmp_path):
+    text, pictures = execute("3_toy_model", OVERRIDES=ONE_TOY_STEP)
     assert "compiling the step for 1 × cpu" in text
     assert pictures == 8
     assert ttig.load(tmp_path / "toy/concat").config.generator.mask_fusion == "concatenation"
 
 
 @slow
-def test_2_paint(execute, tmp_path):
-    unpack_released(2, tmp_path)
-    text, pictures = execute("2_paint", MODEL="model")
+def test_1_paint(execute):
+    text, pictures = execute("1_paint")
     assert "The demo is at http://127.0.0.1:" in text
-    assert pictures == 4
+    assert pictures == 5
 
 
 @slow
-def test_3_your_data(execute, tmp_path, monkeypatch, staged):
+def test_2_your_data(execute, tmp_path, monkeypatch, staged):
     english = tmp_path / "taggers/averaged_perceptron_tagger_eng"  # The toy tagger stands in for it.
     english.mkdir(parents=True)
     for part, content in toy.tagger().to_json().items():
@@ -120,7 +119,7 @@ def test_3_your_data(execute, tmp_path, monkeypatch, staged):
     (tmp_path / "photos.csv").write_text("\n".join(rows))
     small = json.loads(json.dumps(tiny_photos(staged) | {"train.steps": 1}, default=str))
     work = "My Drive/it's $HOME"
-    text, pictures = execute("3_your_data", WORK=work, MANIFEST="photos.csv", OVERRIDES=small, INCEPTION="none")
+    text, pictures = execute("2_your_data", WORK=work, MANIFEST="photos.csv", OVERRIDES=small, INCEPTION="none")
     assert "12 training photos" in text.partition("# RefinedGAN: coco_small_fast, step 1")[2]
     assert "mask IoU" in (tmp_path / work / "model-1/README.md").read_text()
     assert pictures == 2

@@ -18,8 +18,17 @@ def _glu(x: Tensor) -> Tensor:
     return F.glu(x, dim=1)
 
 
-def _attend(queries: Tensor, words: Tensor, padding: Tensor) -> Tensor:
+def attend(queries: Tensor, words: Tensor, padding: Tensor) -> Tensor:
     return (queries @ words.mT).masked_fill(padding[:, None], -torch.inf).softmax(-1) @ words
+
+
+def doubled(x: Tensor, kernel: Tensor, tuned: bool) -> Tensor:
+    """Nearest ×2, then a 3×3 convolution."""
+    if not tuned:
+        return F.conv2d(F.interpolate(x, scale_factor=2), kernel, padding=1)
+    padded = F.pad(kernel, (1, 1, 1, 1))
+    merged = padded[..., 1:, 1:] + padded[..., 1:, :-1] + padded[..., :-1, 1:] + padded[..., :-1, :-1]
+    return F.conv_transpose2d(x, merged.flip(2, 3).transpose(0, 1), stride=2, padding=1)
 
 
 class Up(nn.Conv2d):
@@ -28,11 +37,7 @@ class Up(nn.Conv2d):
         self.norm, self.tuned = nn.BatchNorm2d(2 * outputs), tuned
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.tuned:
-            return _glu(self.norm(super().forward(F.interpolate(x, scale_factor=2))))
-        padded = F.pad(self.weight, (1, 1, 1, 1))
-        merged = padded[..., 1:, 1:] + padded[..., 1:, :-1] + padded[..., :-1, 1:] + padded[..., :-1, :-1]
-        return _glu(self.norm(F.conv_transpose2d(x, merged.flip(2, 3).transpose(0, 1), stride=2, padding=1)))
+        return _glu(self.norm(doubled(x, self.weight, self.tuned)))
 
 
 class Residual(nn.Module):
@@ -60,8 +65,8 @@ class Stage(nn.Module):
 
     def forward(self, h: Tensor, words: Tensor, padding: Tensor, objects: Tensor) -> Tensor:
         if not self.first:
-            spatial = _attend(h.flatten(2).mT, self.spatial_attention(words), padding).mT
-            channel = _attend(spatial, self.channel_attention(words), padding)
+            spatial = attend(h.flatten(2).mT, self.spatial_attention(words), padding).mT
+            channel = attend(spatial, self.channel_attention(words), padding)
             h = torch.cat([h, *(torch.empty_like(h).copy_(x.reshape(h.shape)) for x in (spatial, channel))], 1)
         encoded = F.leaky_relu(self.mask_encoder(F.adaptive_avg_pool2d(objects, self.size)), 0.2)
         scale, shift = self.affine(encoded).chunk(2, 1)

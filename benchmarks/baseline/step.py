@@ -32,10 +32,13 @@ def damsm(regions: Tensor, overall: Tensor, text: Sequence[Tensor], related: Ten
     contexts = torch.einsum("ibtr,ird->ibtd", (gammas.gamma1 * scores.softmax(2)).softmax(3), regions)
     by_words = (gammas.gamma2 * F.cosine_similarity(contexts, words, dim=-1)).masked_fill(padding, -torch.inf)
     by_sentence = F.normalize(overall) @ F.normalize(sentence).T
-    labels = torch.arange(len(words), device=words.device)
-    excluded = related & (labels[:, None] != labels)
-    logits = [(gammas.gamma3 * x).masked_fill(excluded, -torch.inf) for x in (by_words.logsumexp(-1), by_sentence)]
-    return torch.stack([F.cross_entropy(x, labels) + F.cross_entropy(x.T, labels) for x in logits]).sum()
+    return sum(matching(gammas.gamma3 * scores, related) for scores in (by_words.logsumexp(-1), by_sentence))
+
+
+def matching(logits: Tensor, related: Tensor) -> Tensor:
+    labels = torch.arange(len(logits), device=logits.device)
+    logits = logits.masked_fill(related & (labels[:, None] != labels), -torch.inf)
+    return F.cross_entropy(logits, labels) + F.cross_entropy(logits.T, labels)
 
 
 def crops(images: Tensor, corners: Tensor, size: int) -> Tensor:
@@ -158,10 +161,10 @@ class Baseline(nn.Module):
             regions, overall = self.image_encoder(fakes[-1])
         for group in torch.arange(len(pixels)).chunk(groups := -(-len(pixels) // self.config.train.damsm_group)):
             rows = slice(int(group[0]), int(group[-1]) + 1)
-            matching = damsm(
+            matched = damsm(
                 regions[rows], overall[rows], [x[rows] for x in text], related[rows, rows], self.config.damsm
             )
-            loss += weight.damsm * matching / groups
+            loss += weight.damsm * matched / groups
         loss.backward()
         self.generator_optimizer.step()
         with torch.no_grad():

@@ -60,6 +60,14 @@ def test_editing_everything_is_sampling_anew_and_editing_nothing_is_no_change(mo
     assert not changed(model.edit(LEFT, OLD, OLD, 3), model.generate(LEFT, OLD, 3)).any()
 
 
+def test_edits_add_up(model):
+    both = LEFT | RIGHT
+    first = model.edit(both, OLD, NEW, 3, region=LEFT)
+    second = model.edit(both, OLD, "a white kite", 3, region=RIGHT, after=[(LEFT, NEW)])
+    assert changed(second, first)[RIGHT].mean() > 0.8
+    assert not changed(second, first)[far_from(RIGHT)].any()
+
+
 def test_each_part_follows_its_own_caption_and_the_later_is_in_front(model):
     def compose(*parts):
         return model.compose(parts, "at night", 1)

@@ -19,6 +19,7 @@ from ttig.cli.arguments import (
     start_jax,
 )
 from ttig.errors import UserError
+from ttig.runtime import process
 
 if TYPE_CHECKING:
     from etils import epath
@@ -228,16 +229,18 @@ def demo(args: argparse.Namespace) -> None:
 
 def _open_model(args: argparse.Namespace, *inputs: "epath.Path | None") -> "Model":
     """For a command that writes one picture."""
-    require_writable(args, *inputs)
+    with process.loading_for_good():
+        require_writable(args, *inputs)
     return _load(args)
 
 
 def _load(args: argparse.Namespace) -> "Model":
-    start_jax()
-    _import_nltk_quickly()
-    from ttig.sampling.model import Model
+    with process.loading_for_good():
+        start_jax()
+        _import_nltk_quickly()
+        from ttig.sampling.model import Model
 
-    return Model.load(args.model)
+        return Model.load(args.model)
 
 
 def _options(args: argparse.Namespace) -> dict[str, Any]:

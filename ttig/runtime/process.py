@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import gc
 import os
 import platform
 import sys
@@ -28,6 +29,17 @@ def as_command() -> Iterator[None]:
 
 def is_command() -> bool:
     return _is_command.get()
+
+
+@contextlib.contextmanager
+def loading_for_good() -> Iterator[None]:
+    """For a short command's imports. Looking for garbage among them, then and at exit, takes a fifth of its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def quieten_libraries() -> None:

@@ -22,6 +22,7 @@ from ttig.sampling.sampler import Sampler, Scene
 from ttig.sampling.word_vectors import WordVectors
 from ttig.storage import hub
 from ttig.storage.exported import Exported
+from ttig.text.edits import COLOURS
 from ttig.text.tagging import PLACE_WORDS, Tagged
 from ttig.text.vocabulary import Fate, Reading
 
@@ -367,11 +368,19 @@ class Model:
         if not region.any():
             cause = "The mask has" if mask is not None else "The model finds in the photo"
             raise UserError(f"{cause} no {where}, so there is nothing to repaint. Give a mask that has some.")
+        if where == "background" and self._paints_only_as_an_object(caption):
+            ids = region.astype(np.uint8)
 
         def paint(segmentation: np.ndarray) -> np.ndarray:
             return self._sampler.sample([scene._replace(segmentation=segmentation)])[0]
 
         return repainting.repaint(upright, ids, region, paint, self.size, keep)
+
+    def _paints_only_as_an_object(self, caption: str) -> bool:
+        """The photo recipe matches captions with objects, so only those take on a colour, or a thing's looks."""
+        words = set(self.words_of(caption))
+        names_just_a_place = words.isdisjoint(COLOURS) and not words.isdisjoint(PLACE_WORDS)
+        return self.config.image_encoder.pooling == "objects" and len(self.classes) <= 1 and not names_just_a_place
 
     @functools.cached_property
     def _segmenter(self) -> "Segmenter":

@@ -20,6 +20,7 @@ _WIDEST_EDGE = 3  # In pixels, over which the new region fades into the photo.
 _TABLE_SIDE = 13
 _SAMPLES = 1_000  # Of the pixels from which the table is worked out.
 _HUE_REACH = 0.12  # Hues about this near share a new colour.
+_USUAL_REACH = 0.15  # Colours this far from the painting's usual one count half, or its shadows would dull them all.
 _CONTRAST = (0.7, 1.2)  # The least and the most by which the photo's shading is scaled, to be like the painting's.
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -78,6 +79,7 @@ def _colour_table(photo: UInt8[np.ndarray, "N 3"], painting: UInt8[np.ndarray, "
 
     distances = np.abs(_hues(colours)[:, None] - _hues(old)) / _HUE_REACH
     weights = np.exp((distances.min(axis=1, keepdims=True) ** 2 - distances**2) / 2)
+    weights /= 1 + np.sum((new - np.median(new, axis=0)) ** 2, axis=1) / _USUAL_REACH**2
     weights /= weights.sum(axis=1, keepdims=True)
     lighter = (colours - weights @ old) @ _LUMA
     return ImageFilter.Color3DLUT(_TABLE_SIDE, (weights @ new + lighter[:, None] * _shading(old, new)).clip(0, 1))

@@ -26,7 +26,7 @@ class Segmenter:
         def evidence(weights: tuple[Params, Params], pixels: UInt8[Array, "1 S S 3"]) -> Float[Array, "1 _ _"]:
             return probe.evidence(weights[1], _look(network, weights[0], pixels).cells)
 
-        self._side = network.input_size
+        self.params, self._side = params, network.input_size
         self._evidence = functools.partial(sharding.jit(evidence), jax.device_put((network.params, params)))
 
     @classmethod

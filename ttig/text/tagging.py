@@ -100,6 +100,10 @@ class Tagger:
         perceptron.train(sentences, nr_iter=1)  # Further passes shuffle with Python's unseeded generator.
         return cls(perceptron)
 
+    def distilled(self, captions: Iterable[str]) -> "Tagger":
+        """A far smaller tagger, which has learnt to tag such captions as this one does."""
+        return self.train([self._perceptron.tag(tokens) for tokens in map(tokenize, captions) if tokens])
+
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Tagger":
         return cls(PerceptronTagger.decode_json_obj((stored["weights"], stored["tagdict"], stored["classes"])))
