@@ -37,7 +37,8 @@ class Visitor:
     """One person at the demo's page."""
 
     def __init__(self, browser: Browser, url: str, **device: Any) -> None:
-        self.page = browser.new_page(**{"viewport": {"width": 1280, "height": 1050}} | device)
+        device.setdefault("viewport", {"width": 1280, "height": 1050})
+        self.page = browser.new_page(**device)
         self.page.set_default_timeout(45_000)
         self.requests: list[str] = []
         self.page.on("request", lambda request: self.requests.append(request.url))

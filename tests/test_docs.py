@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -62,16 +63,15 @@ def test_the_configuration_page_lists_every_config_and_default():
 
 
 @pytest.mark.slow
-@pytest.mark.xdist_group("quickstart")
-def test_the_readme_runs(quickstart):
-    """Fixtures run `make quickstart` and `make demo`, CI runs `make test`, and test_install.py runs pip."""
-    others = [words[:2] for words in commands("README.md") if words[0] != "ttig"]
-    assert others == [["make", "quickstart"], ["make", "demo"], ["make", "test"]]
+def test_the_readme_runs(tmp_path):
+    """Fixtures run `make quickstart` and `make demo`, CI runs `make test`, and test_install.py pip and the demo."""
+    _, sample, *others = commands("README.md")
+    assert others == [["ttig", "demo"], ["make", "quickstart"], ["make", "demo"], ["make", "test"]]
+    (tmp_path / "docs").symlink_to(ROOT / "docs")
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    examples = [["python", "-c", block] for block in code_blocks("README.md", "python")]
-    for command in [*examples, *(words for words in commands("README.md") if words[0] == "ttig")]:
-        subprocess.run(command, cwd=quickstart.parent, env=os.environ | path, check=True)
-    red, _, blue = Image.open(quickstart.parent / "kite.png").getpixel((32, 32))
-    assert blue > 2 * red
-    red, _, blue = Image.open(quickstart.parent / "ball.png").getpixel((32, 32))
-    assert red > 2 * blue
+    for command in [sample, *(["python", "-c", block] for block in code_blocks("README.md", "python"))]:
+        subprocess.run(command, cwd=tmp_path, env=os.environ | path, check=True)
+    petals = np.asarray(Image.open(ROOT / "docs/images/mask.png").resize((128, 128)))
+    pink, red = (np.median(np.asarray(Image.open(tmp_path / name))[petals], 0) for name in ("flower.png", "rose.png"))
+    assert pink[0] > pink[2] > pink[1]
+    assert red[0] > 2 * max(red[1:])

@@ -23,8 +23,8 @@ def captions_of(data: Prepared, split: str) -> list[str]:
 
 def agreement(first: Tagger, second: Tagger, captions: list[str]) -> float:
     """The share of words that both keep, or both filter."""
-    keeps = ([keep for caption in captions for keep in tagger.tag(caption).keep] for tagger in (first, second))
-    return float(np.mean(np.equal(*keeps)))
+    ours, theirs = ([keep for caption in captions for keep in tagger.tag(caption).keep] for tagger in (first, second))
+    return float(np.mean(np.equal(ours, theirs)))
 
 
 def compact(model: exported.Exported, captions: list[str]) -> exported.Exported:

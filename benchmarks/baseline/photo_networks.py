@@ -43,7 +43,7 @@ class Block(nn.Module):
         # Starting from h keeps its memory layout.
         h = torch.addcmul(torch.addcmul(shift, h, 1 + scale), torch.addcmul(inner_shift, h, inner_scale), side)
         h = _leaky(torch.addcmul(h, self.grain[:, None, None].to(h.dtype), grain.to(h.dtype)))
-        return h + _leaky(self.residual_norm(self.residual(h))) if self.residual else h
+        return h + _leaky(self.residual_norm(self.residual(h))) if self.residual and self.residual_norm else h
 
 
 class Generator(nn.Module):

@@ -86,6 +86,10 @@ def test_it_leaves_a_scored_model_and_a_sheet(work, staged):
     assert not [file for file in (work / "model").iterdir() if str(staged).encode() in file.read_bytes()]
 
 
+def test_its_model_finds_objects(model):
+    assert model.segment(np.zeros((30, 20, 3), np.uint8)).shape == (30, 20)
+
+
 def test_the_python_call_returns_the_model_and_logs_what_the_table_has(fitted, work, model):
     returned, logged = fitted
     np.testing.assert_array_equal(returned.generate(MASK, "a red ball"), model.generate(MASK, "a red ball"))

@@ -1,5 +1,6 @@
 """The demo's layout."""
 
+import functools
 import importlib.resources
 import itertools
 import zlib
@@ -66,7 +67,7 @@ def _easel(studio: Studio) -> Easel:
         return pictures.as_png(ids if class_ids else np.uint8(255) * ids)
 
     boxes = [button, background], [background, editor, *classes], problem
-    wiring.on([button.upload], "upload", lambda *values: read(*values, if_in_doubt=True), *boxes)
+    wiring.on([button.upload], "upload", functools.partial(read, if_in_doubt=True), *boxes)
     wiring.on([background.submit], "reread", read, *boxes)
     wiring.download(save, "mask.png", mask, [editor, *classes])
     return Easel(editor, seed, truncation, classes)

@@ -35,8 +35,8 @@ def show(labelled: Iterable[tuple[str, np.ndarray]], savable: bool = True) -> st
 def show_photo(label: str, photo: Image.Image, savable: bool = False) -> str:
     """It is shown small, and saved at its own size."""
     preview = photo.reduce(max(max(photo.size) // _PREVIEW_SIDE, 1))
-    link = _link(_encoded(photo, "JPEG", quality=95, **photo.info), f"{label}.jpg") if savable else ""
-    return _figure(label, _encoded(preview, "JPEG", quality=90, **photo.info), link)
+    link = _link(_encoded(photo, "JPEG", quality=95), f"{label}.jpg") if savable else ""
+    return _figure(label, _encoded(preview, "JPEG", quality=90), link)
 
 
 def show_words(readings: Iterable[Reading]) -> str:
@@ -65,5 +65,5 @@ def _link(source: str, name: str) -> str:
 
 
 def _encoded(image: Image.Image, file_format: str, **options: Any) -> str:
-    image.save(content := io.BytesIO(), file_format, **options)
+    image.save(content := io.BytesIO(), file_format, icc_profile=image.info.get("icc_profile"), **options)
     return f"data:image/{file_format.lower()};base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -128,7 +128,7 @@ def write(path: epath.Path, pixels: UInt8[np.ndarray, "H W *channels"]) -> None:
 
 def write_photo(path: epath.Path, pixels: UInt8[np.ndarray, "H W 3"], like: Image.Image) -> None:
     """Likewise, with little loss, and with the colour profile of the photo that it was made from."""
-    _save(path, Image.fromarray(pixels), **_PHOTO_OPTIONS, **like.info)
+    _save(path, Image.fromarray(pixels), **_PHOTO_OPTIONS, icc_profile=like.info.get("icc_profile"))
 
 
 def write_frames(path: epath.Path, frames: UInt8[np.ndarray, "F H W 3"]) -> None:

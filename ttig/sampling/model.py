@@ -5,12 +5,11 @@ import itertools
 import numbers
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 import jax
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
-from PIL import Image
 
 from ttig import build
 from ttig.errors import UserError
@@ -19,6 +18,7 @@ from ttig.models.blending import Areas
 from ttig.sampling import arguments, repainting
 from ttig.sampling.arguments import checked_seed, checked_share
 from ttig.sampling.sampler import Sampler, Scene
+from ttig.sampling.trace import Trace
 from ttig.sampling.word_vectors import WordVectors
 from ttig.storage import hub
 from ttig.storage.exported import Exported
@@ -34,22 +34,6 @@ MAX_PARTS = 16
 MAX_FRAMES = 1_000
 
 _REMEMBERED_CAPTIONS = 10_000  # Callers check, paint and then list a caption, and tagging it is slow.
-
-
-class Trace(NamedTuple):
-    """How one image came about."""
-
-    stages: list[UInt8[np.ndarray, "_ _ 3"]]  # Coarse to fine.
-    attention: list[tuple[str, Float[np.ndarray, "_ _"]]]  # Each kept word's share of the finest attention map.
-    first_features: Float[np.ndarray, "_ _ C"]  # What the first stage passes on.
-
-    def attention_pictures(self) -> list[tuple[str, UInt8[np.ndarray, "H W 3"]]]:
-        """For each word, the image dimmed, and lit by that word's share."""
-        picture, lit = self.stages[-1], []
-        for word, weights in self.attention:
-            share = np.asarray(Image.fromarray(weights).resize(picture.shape[:2], Image.Resampling.BILINEAR))
-            lit.append((word, (0.25 * picture + 0.75 * 255 * share[..., None]).astype(np.uint8)))
-        return lit
 
 
 class Model:
@@ -371,7 +355,7 @@ class Model:
         if where == "background" and self._paints_only_as_an_object(caption):
             ids = region.astype(np.uint8)
 
-        def paint(segmentation: np.ndarray) -> np.ndarray:
+        def paint(segmentation: Any) -> np.ndarray:
             return self._sampler.sample([scene._replace(segmentation=segmentation)])[0]
 
         return repainting.repaint(upright, ids, region, paint, self.size, keep)

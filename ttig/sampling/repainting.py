@@ -45,7 +45,9 @@ def repaint(
     table = _colour_table(np.asarray(small)[inside], painting[inside])
     redrawn = part.filter(table)
     if keep < 1:
-        unexplained = (1 - keep) * (np.float32(painting) - small.filter(table)) * (cover[..., None] / 255)
+        unexplained = (
+            (1 - keep) * np.subtract(painting, small.filter(table), dtype=np.float32) * (cover[..., None] / 255)
+        )
         added = Image.fromarray(np.uint8(np.rint(128 + unexplained).clip(0, 255)))
         added = added.filter(ImageFilter.GaussianBlur(keep**2 * size / 16))  # Faint petals would be ghosts.
         redrawn = ImageChops.add(redrawn, added.resize(part.size, Image.Resampling.BICUBIC), offset=-128)

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 from PIL import Image, ImageFilter
@@ -38,7 +39,7 @@ class Segmenter:
         """Learns from photos with their class ids. A few will do, as each is also seen turned and mirrored."""
 
         def sums(params: Params, pixels: UInt8[Array, "8 S S 3"], ids: UInt8[Array, "8 S S"]) -> probe.Sums:
-            return probe.sums(_look(network, params, pixels).cells, ids, np.ones(len(ids), bool))
+            return probe.sums(_look(network, params, pixels).cells, ids, jnp.ones(len(ids), bool))
 
         compiled = functools.partial(sharding.jit(sums), jax.device_put(network.params))
         total = probe.Sums._make((np.float64(0), np.float64(0)))
@@ -64,7 +65,7 @@ def _evidence_of_colours(photo: Image.Image, rough: Float[np.ndarray, "H W"]) ->
     """From −1 for a colour that only this photo's background has, to 1 for one that only its objects have."""
     bins = np.ravel_multi_index(tuple(np.moveaxis(np.asarray(photo) // (256 // _LEVELS), -1, 0)), (_LEVELS,) * 3)
     counts = [np.bincount(bins[part], minlength=_LEVELS**3) for part in (rough > _SURE, rough < -_SURE)]
-    objects, background = (count / max(count.sum(), 1) for count in counts)
+    objects, background = (count / np.maximum(count.sum(), 1) for count in counts)
     shares = (objects + 1e-4) / (objects + background + 2e-4)
     smoothed = Image.fromarray(np.uint8(255 * shares)[bins]).filter(ImageFilter.GaussianBlur(max(photo.size) / 500))
     return np.asarray(smoothed) / np.float32(127.5) - 1

@@ -16,7 +16,7 @@ _LARGEST_PATCHES = 2**25  # In elements. They are kept for the backward pass.
 _FEW_CHANNELS = 16  # With fewer outputs, a matmul of patches spends its time on gathering them.
 _MOST_TAPS = 5  # Along a side. Patches of a larger kernel also take too long to gather.
 _MOST_CACHED_CHANNELS = 256  # A wider kernel, once transformed, no longer stays in the cache.
-_WINOGRAD_CHANNELS = {1: 24, 0.5: 48, 2: 24}  # The least that pay for transforming the tiles, by the image's scale.
+_WINOGRAD_CHANNELS = {1: 24, 0.5: 48, 2: 20}  # The least that pay for transforming the tiles, by the image's scale.
 
 
 def convolve(
@@ -56,11 +56,10 @@ def upsample_and_convolve(x: Float[Array, "B H W C"], kernel: Float[Array, "3 3 
     if _on_cpu() and _winograd_pays(kernel, _pixels_per_device(x), 2):
         return _winograd(x, merged, 2, 1)
 
-    def phase(row: int, column: int) -> Array:
-        return convolve(x, merged[row::2, column::2], 1, ((1 - row, row), (1 - column, column)))
-
-    rows = [jnp.stack([phase(row, 0), phase(row, 1)], axis=3) for row in (0, 1)]
-    return jnp.stack(rows, axis=2).reshape(batch, 2 * height, 2 * width, -1)
+    # The four phases are the channels of one convolution. Each of its outputs lies on a corner between small pixels.
+    by_phase = jnp.concatenate([merged[row::2, column::2] for row in (1, 0) for column in (1, 0)], axis=-1)
+    phases = convolve(x, by_phase, 1, ((1, 1), (1, 1))).reshape(batch, height + 1, width + 1, 2, -1)
+    return phases.swapaxes(2, 3).reshape(batch, 2 * height + 2, 2 * width + 2, -1)[:, 1:-1, 1:-1]
 
 
 def _merge_taps(kernel: Array, axis: int) -> Array:
