@@ -69,13 +69,13 @@ def test_it_paints_and_repaints_in_the_colour_asked_for(model, colour):
         assert np.corrcoef(repainted.sum(axis=-1)[inner], SHADE[inner])[0, 1] > 0.9
 
 
-def test_emphasis_lets_the_seed_matter_less(model):
-    def spread(painter):
-        return painter.generate(MASK, "a pink flower", range(8)).std(axis=0).mean()
+def test_emphasis_lets_the_seed_matter_less():
+    def spread(emphasis):
+        exported = Exported.load(hub.model_folder("flowers"))
+        exported.config.sample.emphasis = emphasis
+        return Model(exported).generate(MASK, "a pink flower", range(8)).std(axis=0).mean()
 
-    plain = Exported.load(hub.model_folder("flowers"))
-    plain.config.sample.emphasis = 1.0
-    assert spread(model) < 0.95 * spread(Model(plain))
+    assert spread(1.5) < 0.9 * spread(1.0)
 
 
 def test_keeping_nothing_shows_the_models_own_painting(model):

@@ -114,6 +114,11 @@ def sample(args: argparse.Namespace) -> None:
         return _sample_seeds(args)
     if given != {"mask", "caption"}:
         raise UserError("Give --mask and --caption for one image, or --manifest (and perhaps --sheet) for many.")
+    _sample_one(args)
+
+
+@process.uncollected()
+def _sample_one(args: argparse.Namespace) -> None:
     model = _open_model(args, args.mask)
     from ttig.imaging import images
 
@@ -151,6 +156,7 @@ def _sample_manifest(args: argparse.Namespace) -> None:
     print(f"Wrote {count:,} images to {args.out}. {bulk.INDEX} there lists the words that each one got.")
 
 
+@process.uncollected()
 def edit(args: argparse.Namespace) -> None:
     """Remakes a sampled image so that one region follows a new caption, and the rest stays."""
     model = _open_model(args, args.mask, args.region)
@@ -162,6 +168,7 @@ def edit(args: argparse.Namespace) -> None:
     print(f"Wrote {args.out}.")
 
 
+@process.uncollected()
 def repaint(args: argparse.Namespace) -> None:
     """Redraws the objects or the background of your own photo to follow a caption, at the photo's size."""
     model = _open_model(args, args.photo, args.mask)
@@ -174,6 +181,7 @@ def repaint(args: argparse.Namespace) -> None:
     print(f"Wrote {args.out}.")
 
 
+@process.uncollected()
 def segment(args: argparse.Namespace) -> None:
     """Finds the objects in a photo, and writes their mask."""
     model = _open_model(args, args.photo)
@@ -184,6 +192,7 @@ def segment(args: argparse.Namespace) -> None:
     print(f"Objects cover {objects.mean():.1%} of the photo. Wrote {args.out}.")
 
 
+@process.uncollected()
 def compose(args: argparse.Namespace) -> None:
     """Makes an image with a caption for each object."""
     parts = [(path(mask), caption) for mask, caption in args.part]
@@ -229,18 +238,17 @@ def demo(args: argparse.Namespace) -> None:
 
 def _open_model(args: argparse.Namespace, *inputs: "epath.Path | None") -> "Model":
     """For a command that writes one picture."""
-    with process.loading_for_good():
-        require_writable(args, *inputs)
+    require_writable(args, *inputs)
     return _load(args)
 
 
+@process.uncollected()
 def _load(args: argparse.Namespace) -> "Model":
-    with process.loading_for_good():
-        start_jax()
-        _import_nltk_quickly()
-        from ttig.sampling.model import Model
+    start_jax()
+    _import_nltk_quickly()
+    from ttig.sampling.model import Model
 
-        return Model.load(args.model)
+    return Model.load(args.model)
 
 
 def _options(args: argparse.Namespace) -> dict[str, Any]:

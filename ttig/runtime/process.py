@@ -32,14 +32,16 @@ def is_command() -> bool:
 
 
 @contextlib.contextmanager
-def loading_for_good() -> Iterator[None]:
-    """For a short command's imports. Looking for garbage among them, then and at exit, takes a fifth of its time."""
+def uncollected() -> Iterator[None]:
+    """For imports and tracing, whose objects last. Looking for garbage among them takes a fifth of a short command."""
+    was_on = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()
-        gc.enable()
+        if was_on:
+            gc.enable()
 
 
 def quieten_libraries() -> None:

@@ -14,6 +14,7 @@ from jaxtyping import Bool, Float, UInt8
 from ttig import build
 from ttig.errors import UserError
 from ttig.imaging import images, masks
+from ttig.metrics import colours
 from ttig.models.blending import Areas
 from ttig.sampling import arguments, repainting
 from ttig.sampling.arguments import checked_seed, checked_share
@@ -33,6 +34,7 @@ KEEP = 0.8  # `repaint`'s default.
 MAX_PARTS = 16
 MAX_FRAMES = 1_000
 
+_SEARCHED_SEEDS = 12
 _REMEMBERED_CAPTIONS = 10_000  # Callers check, paint and then list a caption, and tagging it is slow.
 
 
@@ -352,19 +354,20 @@ class Model:
         if not region.any():
             cause = "The mask has" if mask is not None else "The model finds in the photo"
             raise UserError(f"{cause} no {where}, so there is nothing to repaint. Give a mask that has some.")
-        if where == "background" and self._paints_only_as_an_object(caption):
-            ids = region.astype(np.uint8)
+        # The photo recipe matches captions with objects alone, so its backgrounds do not follow a colour word.
+        searches = where == "background" and self.config.image_encoder.pooling == "objects"
+        wanted = set(self.words_of(caption)).intersection(COLOURS) if searches else set()
+        return repainting.repaint(upright, ids, region, functools.partial(self._paint, scene, wanted), self.size, keep)
 
-        def paint(segmentation: Any) -> np.ndarray:
-            return self._sampler.sample([scene._replace(segmentation=segmentation)])[0]
-
-        return repainting.repaint(upright, ids, region, paint, self.size, keep)
-
-    def _paints_only_as_an_object(self, caption: str) -> bool:
-        """The photo recipe matches captions with objects, so only those take on a colour, or a thing's looks."""
-        words = set(self.words_of(caption))
-        names_just_a_place = words.isdisjoint(COLOURS) and not words.isdisjoint(PLACE_WORDS)
-        return self.config.image_encoder.pooling == "objects" and len(self.classes) <= 1 and not names_just_a_place
+    def _paint(self, scene: Scene, background_colours: set[str], segmentation: Any) -> UInt8[np.ndarray, "H W 3"]:
+        """With any colours, the first picture to show one there: of several seeds, and of the mask's negative."""
+        seeds: Any = scene.seed + np.arange(_SEARCHED_SEEDS, dtype=np.uint32)
+        layouts = segmentation, np.uint8(segmentation == 0)
+        for seed, layout in itertools.product(seeds if background_colours else (), layouts):
+            (picture,) = self._sampler.sample([scene._replace(segmentation=layout, seed=seed)])
+            if colours.commonest(picture, segmentation == 0) in background_colours:
+                return picture
+        return self._sampler.sample([scene._replace(segmentation=segmentation)])[0]
 
     @functools.cached_property
     def _segmenter(self) -> "Segmenter":

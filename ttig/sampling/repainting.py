@@ -1,7 +1,7 @@
 """Carries a small painting over to a region of a photo of any size.
 
-Each of the photo's colours becomes the colour that the painting has where the photo has that hue, and stays as much
-lighter or darker than its fellows as it was. That is a table of colours, so it keeps every detail. What the table
+Each of the photo's common hues becomes the colour that the painting has where the photo has that hue, and each pixel
+stays as much lighter or darker as it was. That is a table of colours, so it keeps every detail. What the table
 cannot explain of the painting, such as its own petals, is then added in part.
 """
 
@@ -20,8 +20,9 @@ _WIDEST_EDGE = 3  # In pixels, over which the new region fades into the photo.
 _TABLE_SIDE = 13
 _SAMPLES = 1_000  # Of the pixels from which the table is worked out.
 _HUE_REACH = 0.12  # Hues about this near share a new colour.
+_RARE_HUE = 0.08  # Beside the commonest. A rarer one, such as a flower's centre or a stray leaf, mostly stays.
 _USUAL_REACH = 0.15  # Colours this far from the painting's usual one count half, or its shadows would dull them all.
-_CONTRAST = (0.7, 1.2)  # The least and the most by which the photo's shading is scaled, to be like the painting's.
+_CONTRAST = (0.85, 1.2)  # The least and the most by which the photo's shading is scaled, to be like the painting's.
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -42,12 +43,10 @@ def repaint(
     cover = np.asarray(mask.resize((size, size), Image.Resampling.BOX))
     inside = cover >= cover.max()
 
-    table = _colour_table(np.asarray(small)[inside], painting[inside])
+    table = _colour_table(np.asarray(small)[inside], painting[inside], keep)
     redrawn = part.filter(table)
     if keep < 1:
-        unexplained = (
-            (1 - keep) * np.subtract(painting, small.filter(table), dtype=np.float32) * (cover[..., None] / 255)
-        )
+        unexplained = (1 - keep) * (painting - np.asarray(small.filter(table), np.float32)) * (cover[..., None] / 255)
         added = Image.fromarray(np.uint8(np.rint(128 + unexplained).clip(0, 255)))
         added = added.filter(ImageFilter.GaussianBlur(keep**2 * size / 16))  # Faint petals would be ghosts.
         redrawn = ImageChops.add(redrawn, added.resize(part.size, Image.Resampling.BICUBIC), offset=-128)
@@ -73,7 +72,9 @@ def _feathered(mask: Image.Image) -> Image.Image:
     return ImageChops.lighter(mask, ImageChops.add(blurred, blurred))
 
 
-def _colour_table(photo: UInt8[np.ndarray, "N 3"], painting: UInt8[np.ndarray, "N 3"]) -> ImageFilter.Color3DLUT:
+def _colour_table(
+    photo: UInt8[np.ndarray, "N 3"], painting: UInt8[np.ndarray, "N 3"], keep: float
+) -> ImageFilter.Color3DLUT:
     chosen = np.random.default_rng(0).permutation(len(photo))[:_SAMPLES]
     old, new = photo[chosen] / np.float32(255), painting[chosen] / np.float32(255)
     levels = np.linspace(0, 1, _TABLE_SIDE, dtype=np.float32)
@@ -82,9 +83,11 @@ def _colour_table(photo: UInt8[np.ndarray, "N 3"], painting: UInt8[np.ndarray, "
     distances = np.abs(_hues(colours)[:, None] - _hues(old)) / _HUE_REACH
     weights = np.exp((distances.min(axis=1, keepdims=True) ** 2 - distances**2) / 2)
     weights /= 1 + np.sum((new - np.median(new, axis=0)) ** 2, axis=1) / _USUAL_REACH**2
-    weights /= weights.sum(axis=1, keepdims=True)
-    lighter = (colours - weights @ old) @ _LUMA
-    return ImageFilter.Color3DLUT(_TABLE_SIDE, (weights @ new + lighter[:, None] * _shading(old, new)).clip(0, 1))
+    lighter = (colours - np.median(old, axis=0)) @ _LUMA
+    redrawn = weights @ new / weights.sum(axis=1, keepdims=True) + lighter[:, None] * _shading(old, new)
+    commonness = np.exp(-(distances**2) / 2).sum(axis=1, keepdims=True)
+    own = keep / (1 + (commonness / commonness.max() / _RARE_HUE) ** 4)
+    return ImageFilter.Color3DLUT(_TABLE_SIDE, (redrawn + own * (colours - redrawn)).clip(0, 1))
 
 
 def _hues(colours: Colours) -> np.ndarray:

@@ -19,6 +19,7 @@ from ttig.structs import Params
 _EDGE_SIDE = 1024  # The long side at which edges are placed, at most.
 _LEVELS = 16  # Of each channel, in the histograms of colours.
 _SURE = 0.4  # Beyond this evidence, a pixel counts towards its side's histogram.
+_REACH = 5  # How far from a sure object colours count, in the probe's pixels.
 _COLOUR_SAY = 0.6  # The most evidence that a pixel's colour can overrule.
 
 
@@ -51,9 +52,12 @@ class Segmenter:
 
     def __call__(self, photo: Image.Image) -> Bool[np.ndarray, "H W"]:
         small = photo.reduce(-(-max(photo.size) // _EDGE_SIDE))
-        rough = _resized(np.asarray(self._evidence(_squared(small, self._side)[None]))[0], small.size)
-        evidence = rough + _COLOUR_SAY * _evidence_of_colours(small, rough)
-        return _resized(evidence, photo.size) > 0
+        found = np.asarray(self._evidence(_squared(small, self._side)[None]))[0]
+        rough = _resized(found, small.size)
+        # Far from any sure object, a petal's colour is more likely a highlight on a leaf.
+        is_near = Image.fromarray(found > _SURE).convert("L").filter(ImageFilter.MaxFilter(2 * _REACH + 1))
+        say = _COLOUR_SAY * _resized(np.asarray(is_near, np.float32) / 255, small.size)
+        return _resized(rough + say * _evidence_of_colours(small, rough), photo.size) > 0
 
 
 def _look(network: FeatureNetwork, params: Params, pixels: UInt8[Array, "B S S 3"]) -> Features:
