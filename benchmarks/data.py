@@ -51,12 +51,20 @@ def time_ours(folder: Path) -> dict[str, float]:
     return results
 
 
-def time_torch(source: Path) -> dict[str, float]:
+def stored_pairs(folder: Path) -> list[tuple[bytes, bytes]]:
+    from etils import epath
+
+    from ttig.data.schema import Example, Prepared
+
+    examples = map(Example.parse, Prepared.open(epath.Path(folder)).records("train"))
+    return [(example.image, example.segmentation) for example in examples]
+
+
+def time_torch(stored: list[tuple[bytes, bytes]]) -> dict[str, float]:
     from benchmarks.torch_loader import loader
 
     multiprocessing.set_start_method("fork", force=True)  # As in a user's script; `alone` has set "spawn".
-    with contextlib.redirect_stdout(sys.stderr):
-        return {"examples_per_second": _rate(iter(loader(source, BATCH_SIZE)))}
+    return {"examples_per_second": _rate(iter(loader(stored, BATCH_SIZE)))}
 
 
 def _rate(batches: Iterator[Any]) -> float:
@@ -76,7 +84,8 @@ def main() -> None:
         for name, size in {"2000": (2_000, 0), "20000": (20_000, 0), "860000_instances": (2_000, 860_000)}.items():
             alone(replicate, source, root / name, *size)
             results[f"prepare_{name}"] = alone(time_prepare, root / name, root / f"{name}_data")
-        rounds = [(alone(time_ours, root / "20000_data"), alone(time_torch, root / "20000")) for _ in range(ROUNDS)]
+        stored = alone(stored_pairs, root / "2000_data")
+        rounds = [(alone(time_ours, root / "2000_data"), alone(time_torch, stored)) for _ in range(ROUNDS)]
     for name, runs in zip(("pipeline", "torch_loader"), zip(*rounds, strict=True), strict=True):
         results[name] = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
     print(json.dumps(results, indent=2))

@@ -14,4 +14,5 @@ def get_config() -> Config:
     config.generator.update(image_size=128, width=40)
     config.discriminator.feature_head_width = 64
     config.train.update(steps=6000, generator_learning_rate=1.8e-3, discriminator_learning_rate=1.8e-3)
+    config.sample.emphasis = 1.2
     return config

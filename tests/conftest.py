@@ -24,6 +24,11 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, or one worker would be left with them while the other idles."""
+    items.sort(key=lambda item: not (item.path.name == "test_preemption.py" and item.get_closest_marker("thorough")))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -42,8 +42,10 @@ def main() -> None:
     parser.add_argument("--data", type=epath.Path, required=True, help="the data set that trained it")
     parser.add_argument("--english", type=epath.Path, help="a text file with more captions for the tagger, one a line")
     parser.add_argument("--name", default="flowers", help="(default: flowers)")
+    parser.add_argument("--emphasis", type=float, help="takes the place of the run's sample.emphasis")
     args = parser.parse_args()
     data, whole = Prepared.open(args.data), runs.model_at(args.workdir)
+    whole.config.sample.emphasis = args.emphasis or whole.config.sample.emphasis
     small = compact(whole, captions_of(data, "train") + (args.english.read_text().splitlines() if args.english else []))
     print(f"The taggers agree on {agreement(whole.tagger, small.tagger, captions_of(data, 'val')):.2%} of val's words.")
 

@@ -19,7 +19,7 @@ from tests import towers
 from tests.support import flags, tiny_photos, ttig_command, weights, write_photos
 from ttig import config
 from ttig.data.sources import toy
-from ttig.demo.studio import ALL_OBJECTS, Sketch, Studio
+from ttig.demo.studio import ALL_OBJECTS, Chain, Sketch, Studio
 from ttig.evaluation import job
 from ttig.sampling.model import Model
 from ttig.storage import folders, results
@@ -202,8 +202,8 @@ def test_the_generator_attends_to_the_words_that_the_filter_keeps(model):
 def test_the_demo_shows_it(model):
     studio = Studio(model)
     strokes, caption, edited = studio.examples[0]
-    assert ("zebra", "new") in studio.generate(Sketch(strokes, [], 0, 1.0), "a zebra ball")[1]
-    assert "after" in studio.edit(Sketch(strokes, [], 0, 1.0), caption, edited, ALL_OBJECTS)[0]
+    assert "zebra <small>new" in studio.generate(Sketch(strokes, [], 0, 1.0), "a zebra ball")[1]
+    assert "after" in studio.edit(Sketch(strokes, [], 0, 1.0), caption, edited, ALL_OBJECTS, Chain())[0]
 
 
 @pytest.mark.thorough

@@ -91,11 +91,13 @@ class Evaluation:
         return [step for step in steps if not is_scored(step)]
 
     def _record(self, found: runs.Snapshot, save_images: epath.Path | None = None) -> results.Line:
-        scorer = self._scorer_of(found.step, self._metadata())
+        metadata = self._metadata()
+        scorer = self._scorer_of(found.step, metadata)
         scores = scorer.score(found.generator, save_images)
         line = {"step": found.step, "weights": folders.digest(found.generator), **_setting(scorer)}
         line |= {"scores": scores, "real": scorer.real_scores, "not_independent": scorer.not_independent}
-        probe = None if self.data or self.features else scorer.probe  # The model gets the run's own kind.
+        is_the_runs_own = scorer.protocol["data"] == metadata["fingerprints"]["data"] and not self.features
+        probe = scorer.probe if is_the_runs_own else None
 
         def write() -> bool:  # The line comes last: a watcher that is killed before it does both again.
             if probe:
