@@ -25,7 +25,7 @@ ALL_FILES = (*_ESSENTIAL, probes.FILE, CARD, folders.METADATA)  # The last marks
 
 def files_named_by(metadata: Mapping[str, Any]) -> tuple[str, ...]:
     """Those that the model needs beside its metadata."""
-    return (*_ESSENTIAL, probes.FILE) if probes.FILE in metadata.get("checksums", ()) else _ESSENTIAL
+    return _files(with_probe=probes.FILE in metadata.get("checksums", ()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Exported:
             if card:
                 files.write(draft / CARD, card.encode())
             about = {"step": self.step, "classes": self.classes, "config": self.settings, "towers": self.towers}
-            names = (*_ESSENTIAL, probes.FILE) if self.probe else _ESSENTIAL
+            names = _files(with_probe=self.probe is not None)
             checksums = _checksums(about, {name: (draft / name).read_bytes() for name in names})
             folders.write_metadata(draft, folders.Kind.MODEL, **about, checksums=checksums)
 
@@ -87,6 +87,10 @@ class Exported:
     def settings(self) -> dict[str, Any]:
         """The config without `pretrained`. Models get shared, and those may be the trainer's private paths."""
         return {key: value for key, value in self.config.to_dict().items() if key != "pretrained"}
+
+
+def _files(with_probe: bool) -> tuple[str, ...]:
+    return (*_ESSENTIAL, probes.FILE) if with_probe else _ESSENTIAL
 
 
 def _in_full_precision(content: bytes) -> Params:
