@@ -2,7 +2,7 @@
 
     ttig fit --config photos128 --source photos/manifest.csv --workdir WORK
 
-It takes over two hours on two CPU cores, and improves with more steps. It trained the model `flowers`.
+Two Zen 3 cores train about 15 images a second. The model `flowers` had 4,000 steps of it, and no longer run was made.
 """
 
 from ttig.config import Config, load

@@ -20,7 +20,7 @@ type Photo = str | os.PathLike[str] | Image.Image | np.ndarray
 MAX_PIXELS = 80_000_000
 
 _FRAME_MILLISECONDS = 120
-_PHOTO_OPTIONS = {"quality": 95, "compress_level": 1}  # PNG's default level takes five times as long.
+_PHOTO_OPTIONS = {"quality": 95, "compress_level": 1}  # PNG's default level is slow on a large photo.
 _DEPTHS = (8, 10, 12, 14, 16, 24, 31, 32)
 _UNUSED_HIGH_BITS = 64  # If no high byte reaches this, the data have at most 14 bits.
 _BRIGHTEST_FLOAT = 4  # Floats below this run from 0 to 1, with highlights. Others are whole levels.
