@@ -31,9 +31,12 @@ class Muon:
         for kernel, moment in zip(self.kernels, self.moments, strict=True):
             x = moment.lerp_(kernel.grad, 0.5).flatten(1)
             x = x / (x.norm() + 1e-8)
+            square, identity = x @ x.T, torch.eye(len(x), device=x.device)
+            factors: list[Tensor] = []
             for _ in range(4):
-                square = x @ x.T
-                x = torch.addmm(x, torch.addmm(square, square, square, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+                square = factors[-1] @ square @ factors[-1] if factors else square
+                factors.append(torch.addmm(3.4445 * identity - 4.775 * square, square, square, alpha=2.0315))
+            x = torch.linalg.multi_dot([*factors, x])
             kernel.sub_(x.view(kernel.shape), alpha=self.rate * 0.4 * max(x.shape) ** 0.5)
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from tests.support import naive_conv
 from ttig.models import convolution
-from ttig.models.convolution import direct, winograd
+from ttig.models.convolution import direct, schemes, winograd
+from ttig.models.convolution.schemes import Form
 from ttig.runtime import sharding
 
 
@@ -28,7 +29,7 @@ def algorithm(request, monkeypatch):
     monkeypatch.setattr(convolution, "_LEAST_MULTIPLICATIONS", 0)
     monkeypatch.setattr(convolution, "_winograd_pays", lambda *_: request.param == "winograd")
     monkeypatch.setattr(winograd, "_TILES_AT_ONCE", 14)  # The last group of tiles is not full.
-    monkeypatch.setattr(convolution, "_FEW_PIXELS", 0)
+    monkeypatch.setattr(convolution, "_FEW_PIXELS", 0 if request.param == "winograd" else 10**9)
     return request.param
 
 
@@ -48,8 +49,29 @@ def test_upsampling_equals_repeating_pixels_and_convolving(algorithm):
     rng = np.random.default_rng(0)
     x, kernel = rng.normal(size=(3, 9, 5, 6)), rng.normal(size=(3, 3, 6, 17)) / 5
     ours = jax.jit(lambda *args: convolution.upsample_and_convolve(*args))
+    assert ("stablehlo.while" in ours.lower(x, kernel).as_text()) == (algorithm == "winograd")
     np.testing.assert_allclose(ours(x, kernel), naive_conv(x.repeat(2, 1).repeat(2, 2), kernel), atol=1e-4)
     assert_same_gradients(ours, lambda x, k: xla_conv(x.repeat(2, 1).repeat(2, 2), k), x, kernel)
+
+
+def test_an_accelerators_upsampling_equals_repeating_pixels_and_convolving(monkeypatch):
+    monkeypatch.setattr(convolution, "_on_cpu", lambda: False)
+    rng = np.random.default_rng(0)
+    x, kernel = np.float32(rng.normal(size=(3, 9, 5, 6))), np.float32(rng.normal(size=(3, 3, 6, 17)) / 5)
+    expected = naive_conv(x.repeat(2, 1).repeat(2, 2), kernel)
+    np.testing.assert_allclose(convolution.upsample_and_convolve(x, kernel), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("form", Form)
+def test_every_scheme_is_its_forms_convolution(form):
+    """Along one axis, for each size of tile. Which one a layer takes depends on its batch."""
+    rng, taps = np.random.default_rng(0), 4 if form in (Form.STRIDED, Form.TRANSPOSED) else 3
+    for scheme in schemes.choices(form, taps):
+        inputs, kernel = rng.normal(size=scheme.data.shape[1]), rng.normal(size=taps)
+        spread = {Form.REPEATED: inputs.repeat(2)[1:-1], Form.TRANSPOSED: np.kron(inputs, [1, 0])[:-1]}
+        sums = np.correlate(spread.get(form, inputs), kernel)
+        expected = {Form.STRIDED: sums[::2], Form.POOLED: sums[:-1:2] + sums[1::2]}.get(form, sums)
+        np.testing.assert_allclose(scheme.output @ (scheme.kernel @ kernel * (scheme.data @ inputs)), expected)
 
 
 @pytest.mark.parametrize("outputs", [4, direct._MANY_CHANNELS])

@@ -6,104 +6,64 @@ is one matmul for each of its entries. A few tiles go through at a time, so that
 
 import functools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-_TILES = (4, 3)  # Their sides. Larger ones would save little more, and round worse.
-_POINTS = (0, 1, -1, 0.5, -2, 2, -0.5)  # Where the polynomials are evaluated. Larger ones would round worse.
-_TILES_AT_ONCE = 512
+from ttig.models.convolution import schemes
+from ttig.models.convolution.schemes import Form, Scheme
 
-
-class Scheme(NamedTuple):
-    """The algorithm along one axis."""
-
-    data: Float[np.ndarray, "P inputs"]  # Bᵀ
-    kernel: Float[np.ndarray, "P taps"]  # G
-    output: Float[np.ndarray, "outputs P"]  # Aᵀ
-    step: int  # From one tile's first input to the next one's.
-
-
-def _plain(taps: int, tile: int) -> Scheme:
-    """Toom-Cook: evaluate at P points, of which the last is infinity, multiply, and interpolate."""
-    count = tile + taps - 1
-
-    def evaluate(terms: int) -> np.ndarray:
-        return np.vstack([np.vander(_POINTS[: count - 1], terms, increasing=True), np.eye(terms)[-1]])
-
-    return Scheme(np.linalg.inv(evaluate(count)).T, evaluate(taps), evaluate(tile).T, tile)
-
-
-def _halving(tile: int) -> Scheme:
-    """Four taps with stride 2 are two taps on the even inputs, plus two on the odd ones."""
-    data, kernel, output, _ = _plain(2, tile)
-    data, kernel = (np.vstack([np.kron(matrix, parity) for parity in np.eye(2)]) for matrix in (data, kernel))
-    return Scheme(data, kernel, np.hstack([output, output]), 2 * tile)
-
-
-def _doubling(tile: int) -> Scheme:
-    """The transpose of halving: two taps make the even outputs, and two the odd ones, from one input later."""
-    data, kernel, output, _ = _plain(2, tile)
-    return Scheme(
-        np.vstack([np.pad(data, ((0, 0), (shift, 1 - shift))) for shift in (0, 1)]),
-        np.vstack([np.kron(kernel, parity) for parity in np.eye(2)]),
-        np.hstack([np.kron(output, parity[:, None]) for parity in np.eye(2)]),
-        tile,
-    )
-
-
-def _cheapest_scheme(taps: int, scale: float, side: int) -> Scheme:
-    """For an output of this side. Smaller tiles win where larger ones would overhang it."""
-    make = {0.5: _halving, 2: _doubling}.get(scale, functools.partial(_plain, taps))
-    return min(map(make, _TILES), key=lambda scheme: math.ceil(side / len(scheme.output)) * len(scheme.data))
+_TILES_AT_ONCE = 128
+_WIDE_KERNEL = 2**15  # In inputs times outputs. Every turn reads the whole kernel, so a wider one takes longer turns.
+_KERNEL_IN_TILES = 48  # Transforming and packing a kernel takes about as long as multiplying it by so many tiles.
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
-def convolve(x: Float[Array, "B H W C"], kernel: Float[Array, "k k C O"], scale: float, padding: int) -> Array:
-    """With `scale` 1, a kernel of up to 5×5. With 1/2 (stride 2) or 2 (its transpose), 4×4 and a padding of 1."""
-    return _convolve(x, kernel, scale, padding)
+def convolve(x: Float[Array, "B H W C"], kernel: Float[Array, "k k C O"], form: Form, padding: int) -> Array:
+    return _convolve(x, kernel, form, padding)
 
 
-def _forward(x: Array, kernel: Array, scale: float, padding: int) -> tuple[Array, tuple[Array, Array]]:
-    return convolve(x, kernel, scale, padding), (x, kernel)
+def _forward(x: Array, kernel: Array, form: Form, padding: int) -> tuple[Array, tuple[Array, Array]]:
+    return convolve(x, kernel, form, padding), (x, kernel)
 
 
-def _backward(scale: float, padding: int, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
+def _backward(form: Form, padding: int, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     """⟨conv(x, k), g⟩ = ⟨x, conv(g, flip(k))⟩, so one pass over g's tiles gives both gradients."""
     x, kernel = saved
-    padding = len(kernel) - 1 - padding if scale == 1 else padding
-    return _gradients(grad, kernel, 1 / scale, padding, x)
+    padding = len(kernel) - 1 - padding if form is Form.PLAIN else padding
+    return _gradients(grad, kernel, form.adjoint, padding, x)
 
 
 convolve.defvjp(_forward, _backward)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3), inline=True)
-def _convolve(x: Array, kernel: Array, scale: float, padding: int) -> Array:
-    tiling = _Tiling.of(x, len(kernel), scale, padding)
+def _convolve(x: Array, kernel: Array, form: Form, padding: int) -> Array:
+    tiling = _Tiling.of(x, kernel, form, padding)
     scheme, inputs = tiling.scheme, tiling.inputs(x)
     weights = _transform(scheme.kernel, kernel)
 
-    def one_turn(turn: Array, y: Array) -> Array:
+    def one_turn(turn: Array | int, y: Array) -> Array:
         tiles = _transform(scheme.data, _gather(x, inputs[turn]))
         return tiling.store(y, turn, jnp.einsum("ijtc,ijco->ijto", tiles, weights))
 
     y = tiling.blank(x, channels=kernel.shape[3])
-    return tiling.joined(jax.lax.fori_loop(0, len(y), one_turn, y))
+    return tiling.joined(_in_turns(len(y), one_turn, y))
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3), inline=True)
-def _gradients(grad: Array, kernel: Array, scale: float, padding: int, x: Array) -> tuple[Array, Array]:
+def _gradients(grad: Array, kernel: Array, form: Form, padding: int, x: Array) -> tuple[Array, Array]:
     """Of x, which is the convolution of `grad` with the flipped kernel, and of the kernel."""
-    tiling = _Tiling.of(grad, len(kernel), scale, padding)
+    tiling = _Tiling.of(grad, kernel, form, padding)
     scheme, inputs, outputs = tiling.scheme, tiling.inputs(grad), tiling.outputs(x)
     flipping = scheme.kernel[:, ::-1]
     weights = _transform(flipping, kernel)
 
-    def one_turn(turn: Array, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
+    def one_turn(turn: Array | int, so_far: tuple[Array, Array]) -> tuple[Array, Array]:
         of_x, of_weights = so_far
         tiles = _transform(scheme.data, _gather(grad, inputs[turn]))
         products = jnp.einsum("ijto,ijco->ijtc", tiles, weights)
@@ -112,8 +72,12 @@ def _gradients(grad: Array, kernel: Array, scale: float, padding: int, x: Array)
         return tiling.store(of_x, turn, products), of_weights
 
     of_x = tiling.blank(grad, channels=kernel.shape[2])
-    of_x, of_weights = jax.lax.fori_loop(0, len(of_x), one_turn, (of_x, jnp.zeros_like(weights)))
+    of_x, of_weights = _in_turns(len(of_x), one_turn, (of_x, jnp.zeros_like(weights)))
     return tiling.joined(of_x), _transform(flipping.T, of_weights)
+
+
+def _in_turns(count: int, one_turn: Callable[[Array | int, Any], Any], start: Any) -> Any:
+    return one_turn(0, start) if count == 1 else jax.lax.fori_loop(0, count, one_turn, start)
 
 
 class _Tiling(NamedTuple):
@@ -126,14 +90,23 @@ class _Tiling(NamedTuple):
     padding: int
 
     @classmethod
-    def of(cls, x: Float[Array, "B H W C"], taps: int, scale: float, padding: int) -> "_Tiling":
-        height, width = (n + 2 * padding - taps + 1 if scale == 1 else int(n * scale) for n in x.shape[1:3])
-        scheme = _cheapest_scheme(taps, scale, height)
-        down, across = (math.ceil(n / len(scheme.output)) for n in (height, width))
-        rows = len(x) * down
-        # At least two turns: XLA would unroll one, and then compute each pixel of x anew for every tile that has it.
-        turns = max(math.ceil(rows * across / _TILES_AT_ONCE), 2)
-        return cls(scheme, (len(x), height, width), (down, across), math.ceil(rows / turns), padding)
+    def of(cls, x: Float[Array, "B H W C"], kernel: Array, form: Form, padding: int) -> "_Tiling":
+        """Smaller tiles win where larger ones would overhang the image, or be too few to pay for their kernel."""
+        taps, _, channels, outputs = kernel.shape
+        growth = 2 * padding - taps + 1 if form is Form.PLAIN else 0
+        height, width = (int(n * form.scale) + growth for n in x.shape[1:3])
+
+        def grid(scheme: Scheme) -> tuple[int, int]:
+            return math.ceil(height / len(scheme.output)), math.ceil(width / len(scheme.output))
+
+        def cost(scheme: Scheme) -> int:
+            return len(scheme.data) ** 2 * (len(x) * math.prod(grid(scheme)) + _KERNEL_IN_TILES)
+
+        scheme = min(schemes.choices(form, taps), key=cost)
+        down, across = grid(scheme)
+        most = _TILES_AT_ONCE * (4 if channels * outputs > _WIDE_KERNEL else 1)
+        turns = math.ceil(len(x) * down * across / most)
+        return cls(scheme, (len(x), height, width), (down, across), math.ceil(len(x) * down / turns), padding)
 
     @property
     def side(self) -> int:
@@ -152,7 +125,7 @@ class _Tiling(NamedTuple):
         turns = math.ceil(len(x) * down / self.at_once)
         return jnp.full((turns, self.at_once, self.side, across, self.side, channels), x[0, 0, 0, 0])
 
-    def store(self, y: Array, turn: Array, products: Float[Array, "P P T O"]) -> Array:
+    def store(self, y: Array, turn: Array | int, products: Float[Array, "P P T O"]) -> Array:
         tiles = _transform(self.scheme.output, products).reshape(self.side, self.side, self.at_once, self.grid[1], -1)
         return jax.lax.dynamic_update_index_in_dim(y, tiles.transpose(2, 0, 3, 1, 4), turn, 0)
 
@@ -183,5 +156,6 @@ def _pixel_numbers(
 
 
 def _gather(x: Float[Array, "B H W C"], numbers: Int[Array, "*T"]) -> Float[Array, "*T C"]:
+    x = jax.lax.optimization_barrier(x)  # Else XLA would compute each pixel anew for every tile that has it.
     pixels = x.reshape(-1, x.shape[-1]).at[numbers].get(mode="clip", wrap_negative_indices=False)
     return jnp.where(numbers[..., None] >= 0, pixels, 0)
