@@ -9,7 +9,7 @@ from ttig.models.affine import AffineCombination
 from ttig.models.attention import ChannelAttention, SpatialAttention
 from ttig.models.layers import leaky_relu
 from ttig.models.normalisation import BatchNorm, GroupNorm, PixelNorm
-from ttig.models.pooling import max_pool
+from ttig.models.pooling import average_pool, max_pool
 
 
 def test_batch_norm_keeps_stacked_batches_apart():
@@ -86,6 +86,13 @@ def test_max_pool_and_its_gradient_equal_flaxs(window):
     )
     np.testing.assert_array_equal(ours[0], theirs[0])
     np.testing.assert_allclose(ours[1](ours[0])[0], theirs[1](ours[0])[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("counts_padding", [False, True])
+def test_average_pool_equals_flaxs(counts_padding):
+    x = np.random.default_rng(0).normal(size=(2, 7, 10, 3)).astype(np.float32)
+    expected = nn.avg_pool(x, (3, 3), padding="SAME", count_include_pad=counts_padding)
+    np.testing.assert_allclose(average_pool(x, counts_padding), expected, atol=1e-6)
 
 
 def test_group_norm_standardises_each_group_of_each_image():

@@ -1,4 +1,4 @@
-"""Max pooling. On a CPU, the gradient of `nn.max_pool` builds four index arrays of its input's size."""
+"""Pooling. On a CPU, Flax's averages are not vectorised, and the gradient of its maximum builds four index arrays."""
 
 import functools
 import itertools
@@ -8,6 +8,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int8
+
+
+def average_pool(x: Float[Array, "B H W C"], counts_padding: bool) -> Float[Array, "B H W C"]:
+    """Over every 3×3 pixels."""
+    height, width = x.shape[1:3]
+
+    def sums(values: Array) -> Array:
+        # Fused with the sums, the padding would keep them from being vectorised.
+        padded = jax.lax.optimization_barrier(jnp.pad(values, ((0, 0), (1, 1), (1, 1), (0, 0))))
+        taps = [padded[:, top : top + height, left : left + width] for top, left in np.ndindex(3, 3)]
+        return functools.reduce(jnp.add, taps)
+
+    exact = x.astype(jnp.float32)
+    return (sums(exact) / (9 if counts_padding else sums(jnp.ones((1, height, width, 1))))).astype(x.dtype)
 
 
 def max_pool(x: Float[Array, "B H W C"], window: int) -> Float[Array, "B _ _ C"]:

@@ -14,18 +14,18 @@ from jaxtyping import Bool, Float, UInt8
 from ttig import build
 from ttig.errors import UserError
 from ttig.imaging import images, masks
-from ttig.metrics import colours
 from ttig.models.blending import Areas
-from ttig.sampling import arguments, repainting
+from ttig.sampling import arguments, backgrounds, repainting
 from ttig.sampling.arguments import checked_seed, checked_share
+from ttig.sampling.captions import CaptionReader
 from ttig.sampling.sampler import Sampler, Scene
 from ttig.sampling.trace import Trace
 from ttig.sampling.word_vectors import WordVectors
 from ttig.storage import hub
 from ttig.storage.exported import Exported
 from ttig.text.edits import COLOURS
-from ttig.text.tagging import PLACE_WORDS, Tagged
-from ttig.text.vocabulary import Fate, Reading
+from ttig.text.tagging import PLACE_WORDS
+from ttig.text.vocabulary import Reading
 
 if TYPE_CHECKING:
     from ttig.segmentation.segmenter import Segmenter
@@ -33,9 +33,6 @@ if TYPE_CHECKING:
 KEEP = 0.8  # `repaint`'s default.
 MAX_PARTS = 16
 MAX_FRAMES = 1_000
-
-_SEARCHED_SEEDS = 12
-_REMEMBERED_CAPTIONS = 10_000  # Callers check, paint and then list a caption, and tagging it is slow.
 
 
 class Model:
@@ -48,10 +45,8 @@ class Model:
         self.vocabulary = exported.vocabulary
         self.tagger = exported.tagger
         painter = build.painter(self.config, self.vocabulary.size, len(self.classes))
-        self._parts_of_speech = functools.lru_cache(_REMEMBERED_CAPTIONS)(
-            lambda caption: exported.tagger.parts_of_speech(caption, exported.vocabulary)
-        )
         self._probe, self._word_vectors = exported.probe, WordVectors(exported)
+        self._captions = CaptionReader(exported, self._word_vectors.takes_new_words)
         self._sampler = Sampler(painter, exported.text_encoder, exported.generator)
 
     @classmethod
@@ -75,8 +70,7 @@ class Model:
         Returns:
             Which words the model gets, and which are new to it, filtered, unknown or cut off.
         """
-        reading, _ = self._read(caption)
-        return reading
+        return self._captions.read(caption)
 
     def words_of(self, caption: str) -> list[str]:
         """Checks a caption.
@@ -87,29 +81,7 @@ class Model:
         Returns:
             The words that the model gets.
         """
-        reading, parts = self._read(caption)
-        if not reading.used:
-            raise UserError(
-                f"The caption {caption!r} has no usable word ({reading if reading.words else 'it has no words'}). "
-                "Use nouns, adjectives or verbs from the captions that the model was trained on."
-            )
-        # A verb will do if no word was lost, as the tagger takes a lone "rose" for one.
-        tags = ("NN", "JJ") if reading.having(Fate.UNKNOWN) else ("NN", "JJ", "VB")
-        if not any(word in reading.used and tag.startswith(tags) for word, tag in parts):
-            raise UserError(
-                f"The caption {caption!r} has no noun or adjective that the model knows ({reading}). "
-                "Use words from the captions that it was trained on."
-            )
-        return reading.used
-
-    def _read(self, caption: str) -> tuple[Reading, list[tuple[str, str]]]:
-        """The reading, and each word with its part of speech."""
-        if not isinstance(caption, str):
-            raise UserError(f"A caption is a string, not {type(caption).__name__}.")
-        parts = self._parts_of_speech(caption)
-        max_words, pos_filter = self.config.train.max_words, self.config.text.pos_filter
-        takes_new_words = self._word_vectors.takes_new_words
-        return self.vocabulary.read(Tagged.from_parts(parts), max_words, pos_filter, takes_new_words), parts
+        return self._captions.usable_words(caption)
 
     def read_mask(self, mask: masks.Mask, background: masks.Background | None = None) -> UInt8[np.ndarray, "H W"]:
         """Shows what becomes of a mask.
@@ -270,8 +242,8 @@ class Model:
         if not isinstance(frames, numbers.Integral) or not 2 <= frames <= MAX_FRAMES:
             raise UserError(f"frames={frames!r} must be a whole number from 2 to {MAX_FRAMES:,}.")
         segmentation = self.read_mask(mask, background)
-        ends = [self._scene(segmentation, *end, truncation) for end in zip(captions, seeds, strict=True)]
-        return np.stack([self._sampler.between(*ends, share) for share in np.linspace(0, 1, frames, dtype=np.float32)])
+        start, end = (self._scene(segmentation, *each, truncation) for each in zip(captions, seeds, strict=True))
+        return self._sampler.between(start, end, frames)
 
     def trace(
         self,
@@ -354,20 +326,10 @@ class Model:
         if not region.any():
             cause = "The mask has" if mask is not None else "The model finds in the photo"
             raise UserError(f"{cause} no {where}, so there is nothing to repaint. Give a mask that has some.")
-        # The photo recipe matches captions with objects alone, so its backgrounds do not follow a colour word.
         searches = where == "background" and self.config.image_encoder.pooling == "objects"
         wanted = set(self.words_of(caption)).intersection(COLOURS) if searches else set()
-        return repainting.repaint(upright, ids, region, functools.partial(self._paint, scene, wanted), self.size, keep)
-
-    def _paint(self, scene: Scene, background_colours: set[str], segmentation: Any) -> UInt8[np.ndarray, "H W 3"]:
-        """With any colours, the first picture to show one there: of several seeds, and of the mask's negative."""
-        seeds: Any = scene.seed + np.arange(_SEARCHED_SEEDS, dtype=np.uint32)
-        layouts = segmentation, np.uint8(segmentation == 0)
-        for seed, layout in itertools.product(seeds if background_colours else (), layouts):
-            (picture,) = self._sampler.sample([scene._replace(segmentation=layout, seed=seed)])
-            if colours.commonest(picture, segmentation == 0) in background_colours:
-                return picture
-        return self._sampler.sample([scene._replace(segmentation=segmentation)])[0]
+        paint = functools.partial(backgrounds.paint, self._sampler, scene, wanted)
+        return repainting.repaint(upright, ids, region, paint, self.size, keep)
 
     @functools.cached_property
     def _segmenter(self) -> "Segmenter":

@@ -47,10 +47,12 @@ def repaint(
     redrawn = part.filter(table)
     if keep < 1:
         unexplained = (1 - keep) * (painting - np.asarray(small.filter(table), np.float32)) * (cover[..., None] / 255)
-        half = Image.fromarray(np.uint8(np.rint(128 + unexplained / 2).clip(0, 255)))  # A byte cannot hold all of it.
-        half = half.filter(ImageFilter.GaussianBlur(keep**2 * size / 16))  # Faint petals would be ghosts.
-        half = half.resize(part.size, Image.Resampling.BICUBIC)
-        redrawn = ImageChops.add(ImageChops.add(redrawn, half, offset=-128), half, offset=-128)
+        parts = math.ceil(2 * (1 - keep))  # A byte holds differences of up to half the range.
+        addend = Image.fromarray(np.uint8(np.rint(128 + unexplained / parts).clip(0, 255)))
+        addend = addend.filter(ImageFilter.GaussianBlur(keep**2 * size / 16))  # Faint petals would be ghosts.
+        addend = addend.resize(part.size, Image.Resampling.BICUBIC)
+        for _ in range(parts):
+            redrawn = ImageChops.add(redrawn, addend, offset=-128)
     result = photo.copy()
     result.paste(redrawn, box, _feathered(mask))
     return np.array(result)

@@ -1,6 +1,9 @@
 """The compiled programs behind `Model`. They take checked arrays of fixed shapes."""
 
+import itertools
+import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -11,12 +14,13 @@ from jaxtyping import Array, Float, Int, UInt8, UInt32
 from ttig import ops
 from ttig.build import Painter
 from ttig.models.blending import Areas
-from ttig.runtime import sharding
+from ttig.runtime import cores, sharding
 from ttig.structs import Generated, Noise, Params, Text, Words
 
 Pixels = UInt8[Array, "H W 3"]
 
 _GROUP = 8  # Pictures in one call, which share the cost of allocating its memory.
+_MOST_THREADS = 4  # Each holds a picture's working memory.
 
 
 class Scene(NamedTuple):
@@ -43,18 +47,34 @@ class Sampler:
             return lambda *args: program(weights, *args)
 
         self._sample, self.trace = compiled(_Bound.sample), compiled(_Bound.trace)
-        self.blend, self.between = compiled(_Bound.blend), compiled(_Bound.between)
+        self.blend, self._between = compiled(_Bound.blend), compiled(_Bound.between)
 
     def sample(self, scenes: Sequence[Scene]) -> UInt8[np.ndarray, "B H W 3"]:
         """One picture at a time, so that any number runs without recompiling, and each rounds as it would alone."""
-        groups = []
-        for start in range(0, len(scenes), _GROUP):
-            group = scenes[start : start + _GROUP]
+
+        def paint(group: Sequence[Scene]) -> np.ndarray:
             padding = [group[0]] * (_GROUP - len(group))
             stacked = jax.tree.map(lambda *fields: np.stack(fields), *group, *padding)
-            groups.append(self._sample(stacked, len(group)))
-        *whole, last = jax.device_get(groups)
-        return np.concatenate([*whole, last[: len(group)]])
+            return np.asarray(self._sample(stacked, len(group)))[: len(group)]
+
+        size = min(math.ceil(len(scenes) / _threads()), _GROUP)
+        return np.concatenate(_side_by_side(paint, list(itertools.batched(scenes, size, strict=False))))
+
+    def between(self, start: Scene, end: Scene, frames: int) -> UInt8[np.ndarray, "frames H W 3"]:
+        shares = list(np.linspace(0, 1, frames, dtype=np.float32))
+        return np.stack(_side_by_side(lambda share: np.asarray(self._between(start, end, share)), shares))
+
+
+def _threads() -> int:
+    """One picture's operations are too small to keep several cores busy."""
+    return min(cores.usable(), _MOST_THREADS) if jax.default_backend() == "cpu" else 1
+
+
+def _side_by_side[Item](function: Callable[[Item], np.ndarray], items: Sequence[Item]) -> list[np.ndarray]:
+    if len(items) == 1 or _threads() == 1:
+        return list(map(function, items))
+    with ThreadPoolExecutor(_threads()) as pool:
+        return list(pool.map(function, items))
 
 
 class _Bound(NamedTuple):

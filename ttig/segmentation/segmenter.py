@@ -57,7 +57,9 @@ class Segmenter:
         # Far from any sure object, a petal's colour is more likely a highlight on a leaf.
         is_near = Image.fromarray(found > _SURE).convert("L").filter(ImageFilter.MaxFilter(2 * _REACH + 1))
         say = _COLOUR_SAY * _resized(np.asarray(is_near, np.float32) / 255, small.size)
-        return _resized(rough + say * _evidence_of_colours(small, rough), photo.size) > 0
+        evidence = rough + say * _evidence_of_colours(small, rough)
+        as_bytes = np.uint8(128 + 127 * evidence.clip(-1, 1))  # They enlarge several times as fast.
+        return _resized(as_bytes, photo.size) >= 128
 
 
 def _look(network: FeatureNetwork, params: Params, pixels: UInt8[Array, "B S S 3"]) -> Features:
@@ -84,5 +86,5 @@ def _eight_ways(picture: np.ndarray) -> np.ndarray:
     return np.stack([np.rot90(side, turns) for side in (picture, picture[:, ::-1]) for turns in range(4)])
 
 
-def _resized(values: Float[np.ndarray, "_ _"], size: tuple[int, int]) -> Float[np.ndarray, "H W"]:
+def _resized(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return np.asarray(Image.fromarray(values).resize(size, Image.Resampling.BILINEAR))

@@ -35,10 +35,24 @@ def test_a_folder_without_weights_names_the_setting(tmp_path):
             pretrained.read(str(source), "vgg")
 
 
-def test_a_download_that_breaks_off_names_the_model_and_the_way_to_work_offline(monkeypatch):
+@pytest.fixture
+def empty_cache_and_no_network(monkeypatch, tmp_path):
     def break_off(*_, **__):
         raise httpx.ReadTimeout("timed out")
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", break_off)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+
+
+def test_a_network_that_was_downloaded_before_is_not_asked_for_again(empty_cache_and_no_network, tmp_path):
+    repository, commit = tmp_path / "models--facebook--dinov2-small", "a" * 40
+    cached = repository / "snapshots" / commit / "model.safetensors"
+    for path in (cached, repository / "refs" / "main"):
+        path.parent.mkdir(parents=True)
+        path.write_text(commit)
+    assert str(pretrained.locate("facebook/dinov2-small", "dinov2")) == str(cached)
+
+
+def test_a_download_that_breaks_off_names_the_model_and_the_way_to_work_offline(empty_cache_and_no_network):
     with pytest.raises(UserError, match=r"(?s)dinov2 weights from 'facebook/dinov2-small'.*timed out.*`ttig stage`"):
         pretrained.read("facebook/dinov2-small", "dinov2")

@@ -1,6 +1,7 @@
 """DINOv2-small (Oquab et al., 2023): a vision transformer that was trained without labels."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
@@ -23,6 +24,12 @@ class Layer(nn.Module):
     def __call__(self, x: Float[Array, "B T D"]) -> Float[Array, "B T D"]:
         x += SelfAttention(_HEADS, name="attention")(nn.LayerNorm(dtype=x.dtype, name="norm1")(x))
         return x + FeedForward(name="feed_forward")(nn.LayerNorm(dtype=x.dtype, name="norm2")(x))
+
+
+@jax.jit
+def _apply_layer(params: Params, x: Float[Array, "B T D"]) -> Float[Array, "B T D"]:
+    """It is traced once for all layers."""
+    return Layer(parent=None).bind({"params": params})(x)
 
 
 class Dinov2(nn.Module):
@@ -49,7 +56,8 @@ class Dinov2(nn.Module):
         x = jnp.concatenate([class_token.repeat(batch, axis=0), placed.reshape(batch, -1, _WIDTH)], axis=1)
         x, maps = x.astype(self.dtype), []
         for number in range(1, _LAYERS + 1):
-            x = Layer(name=f"layer{number}")(x)
+            name = f"layer{number}"
+            x = Layer(name=name)(x) if self.is_initializing() else _apply_layer(self.variables["params"][name], x)
             if number in _MAPPED_LAYERS:
                 maps.append(x[:, 1:].reshape(patches.shape))
         x = nn.LayerNorm(name="norm")(x)

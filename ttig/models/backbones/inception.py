@@ -13,10 +13,10 @@ from jaxtyping import Array, Float
 from ttig.models import towers
 from ttig.models.backbones.base import Backbone
 from ttig.models.layers import Conv
-from ttig.models.pooling import max_pool
+from ttig.models.pooling import average_pool, max_pool
 from ttig.structs import Maps, Params
 
-_Pool = Callable[..., Array]
+_Pool = Callable[[Array], Array]
 
 _ROW7, _COLUMN7, _ROW3, _COLUMN3 = (1, 7), (7, 1), (1, 3), (3, 1)
 _EPSILON = 1e-3
@@ -40,8 +40,12 @@ def _max_pool(x: Array) -> Array:
     return max_pool(x, 3)
 
 
+def _largest_neighbour(x: Array) -> Array:
+    return nn.max_pool(x, (3, 3), padding="SAME")
+
+
 def _pool_branch(x: Array, features: int, pool: _Pool) -> Array:
-    return _unit(pool(x, (3, 3), padding="SAME"), "branch_pool", features)
+    return _unit(pool(x), "branch_pool", features)
 
 
 class _BlockA(nn.Module):
@@ -128,7 +132,7 @@ class Inception(nn.Module):
 
     @nn.compact
     def __call__(self, images: Float[Array, "B H W 3"]) -> Maps:
-        pool = functools.partial(nn.avg_pool, count_include_pad=not self.of_2015)
+        pool = functools.partial(average_pool, counts_padding=not self.of_2015)
         shape = (images.shape[0], self.input_size, self.input_size, 3)
         x = self.first_layer(jax.image.resize(images, shape, "bilinear", antialias=False))
         x = _unit(x, "Conv2d_2a_3x3", 32, (3, 3), padded=False)
@@ -144,7 +148,7 @@ class Inception(nn.Module):
         grid = x
         x = _BlockD(name="Mixed_7a")(x)
         x = _BlockE(pool, name="Mixed_7b")(x)
-        x = _BlockE(nn.max_pool if self.of_2015 else pool, name="Mixed_7c")(x)
+        x = _BlockE(_largest_neighbour if self.of_2015 else pool, name="Mixed_7c")(x)
         return Maps(grid, x.astype(jnp.float32).mean(axis=(1, 2)), (fine, middle, grid, x))
 
 

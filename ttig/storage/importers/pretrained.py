@@ -99,7 +99,9 @@ def locate(source: str, network: str, name: str = _FILE) -> epath.Path:
         if files.is_remote(folder):
             folder = buckets.local_copy(folder, f"{folder} at {(folder / _FILE).stat().mtime}")
         if not folder.is_dir():
-            return hub.download(source, name)
+            # Runs and models need the weights that they began with, so no newer ones are asked for.
+            cached = huggingface_hub.try_to_load_from_cache(source, name)
+            return epath.Path(cached) if isinstance(cached, str) else hub.download(source, name)
         if not (folder / name).exists():
             raise FileNotFoundError(f"it has no {name}")
         return folder / name
