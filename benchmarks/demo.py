@@ -1,4 +1,4 @@
-"""Times the demo in headless Chromium, from the click to the image: python -m benchmarks.demo --url URL."""
+"""Times the demo in headless Chromium, from the click to the image: python -m benchmarks.demo --url URL --photo FILE."""
 
 import argparse
 import base64
@@ -59,6 +59,9 @@ class Visitor:
                 self.page.mouse.down()
         self.page.mouse.up()
 
+    def open_tab(self, name: str) -> None:
+        self.page.get_by_role("tab", name=name).click()
+
     def type(self, label: str, text: str) -> None:
         self.page.get_by_label(label, exact=True).fill(text)
 
@@ -77,19 +80,35 @@ class Visitor:
         return np.asarray(Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2]))))
 
 
+def time_clicks(visitor: Visitor, button: str, picture: str, caption_box: str) -> dict[str, float]:
+    seconds = []
+    for colour in _COLOURS * 2:
+        visitor.type(caption_box, f"a flower with {colour} petals")
+        time.sleep(1)
+        visitor.press(button, picture)
+        seconds.append(visitor.wait())
+    first, *warm = seconds
+    return {"first_s": first, "median_s": statistics.median(warm), "slowest_s": max(warm)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--url", required=True, help="of a running `ttig demo`")
-    url, seconds = parser.parse_args().url, []
+    parser.add_argument("--photo", type=Path, required=True, help="of a flower, to repaint")
+    args = parser.parse_args()
     with chromium() as browser:
-        visitor = Visitor(browser, url)
-        for colour in _COLOURS * 4:
-            visitor.type("Caption", f"a flower with {colour} petals")
-            time.sleep(1)
-            visitor.press("Generate", "result")
-            seconds.append(visitor.wait())
-    first, *warm = seconds
-    print(json.dumps({"first_s": first, "median_s": statistics.median(warm), "slowest_s": max(warm)}))
+        visitor = Visitor(browser, args.url)
+        timings = {"generate": time_clicks(visitor, "Generate", "result", "Caption")}
+        visitor.open_tab("Edit")
+        timings["edit"] = time_clicks(visitor, "Edit", "edited", "New caption")
+        visitor.open_tab("A caption per brush")
+        visitor.type("Setting", "green leaves")
+        timings["compose"] = time_clicks(visitor, "Compose", "composed", "Pink object")
+        visitor.open_tab("Repaint a photo")
+        visitor.upload("Upload a photo", args.photo)
+        visitor.page.locator("#repainted img").wait_for()
+        timings["repaint"] = time_clicks(visitor, "Repaint", "repainted", "What it should show")
+    print(json.dumps(timings, indent=2))
 
 
 if __name__ == "__main__":

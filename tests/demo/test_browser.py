@@ -83,7 +83,7 @@ def saved(visitor, control):
 
 
 def edit(visitor, caption, where):
-    visitor.page.get_by_role("tab", name="Edit").click()
+    visitor.open_tab("Edit")
     visitor.type("New caption", caption)
     visitor.page.get_by_role("radio", name=where).check()
     visitor.press("Edit", "edited")
@@ -143,14 +143,14 @@ def test_editing_and_a_caption_for_each_brush(visitor):
     visitor.page.get_by_role("button", name="two white boxes on the water").click()
     expect(visitor.page.get_by_label("Caption", exact=True)).to_have_value("two white boxes on the water")
     places = (0.26, 0.62), (0.72, 0.38), (0.3, 0.15)
-    visitor.page.get_by_role("tab", name="Edit").click()
+    visitor.open_tab("Edit")
     visitor.page.get_by_role("radio", name="Teal").check()
     visitor.press("Edit", "edited")
     visitor.wait()
     assert shown(visitor.picture("edited", 0), *places) == ["white", "white", "water"]
     assert shown(visitor.picture("edited", 1), *places) == ["white", "orange", "water"]
 
-    visitor.page.get_by_role("tab", name="A caption per brush").click()
+    visitor.open_tab("A caption per brush")
     for label, text in {"Pink object": "a red box", "Teal object": "a blue box", "Setting": "on the sand"}.items():
         visitor.type(label, text)
     visitor.press("Compose", "composed")
@@ -201,7 +201,7 @@ def test_the_result_and_the_mask_can_be_saved_and_give_each_other(visitor, quick
 def test_a_reload_keeps_the_painting_and_the_captions_even_after_a_lost_connection(visitor):
     visitor.page.context.set_offline(True)
     visitor.type("Caption", "a blue box on the sand")
-    visitor.page.get_by_role("tab", name="Edit").click()
+    visitor.open_tab("Edit")
     visitor.type("New caption", "a white box on the sand")
     visitor.paint(RIGHT)
     visitor.page.wait_for_function(
@@ -214,7 +214,7 @@ def test_a_reload_keeps_the_painting_and_the_captions_even_after_a_lost_connecti
     visitor.press("Generate", "result")
     visitor.wait()
     assert shown(visitor.picture("result"), (0.3, 0.5), (0.7, 0.5)) == ["sand", "blue"]
-    visitor.page.get_by_role("tab", name="Edit").click()
+    visitor.open_tab("Edit")
     expect(visitor.page.get_by_label("New caption")).to_have_value("a white box on the sand")
 
 
@@ -244,7 +244,7 @@ def test_edits_start_from_the_generated_image_add_up_and_leave_no_ring(visitor):
 
 def test_a_brush_that_names_its_own_setting_keeps_its_colour(visitor, quickstart):
     visitor.paint(LEFT)
-    visitor.page.get_by_role("tab", name="A caption per brush").click()
+    visitor.open_tab("A caption per brush")
     visitor.type("Pink object", "a blue ball at night")
     visitor.type("Setting", "on the sand")
     visitor.press("Compose", "composed")
@@ -286,7 +286,7 @@ def test_a_photo_is_repainted_with_its_mask_and_saved_at_its_size(visitor, tmp_p
     scene[100:200, 150:250] = toy.COLOURS["red"]
     Image.fromarray(scene).save(tmp_path / "photo.png")
     Image.fromarray(scene[..., 0] > 150).save(tmp_path / "mask.png")
-    visitor.page.get_by_role("tab", name="Repaint a photo").click()
+    visitor.open_tab("Repaint a photo")
     visitor.press("Repaint")
     expect(visitor.page.get_by_label("Problem")).to_have_value("Upload a photo first.")
     visitor.upload("Upload a photo", tmp_path / "photo.png")

@@ -34,6 +34,7 @@ class Columns:
     optional: tuple[str, ...]
     numeric: tuple[str, ...] = ()  # Those for which JSON Lines may give a number.
     listed: str | None = None  # The one that may hold a list, which makes a row of each item.
+    advice: Mapping[str, str] = dataclasses.field(default_factory=dict)  # For a row that lacks a required one.
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.required + self.optional)
@@ -105,7 +106,8 @@ def _cells(fields: Mapping[str, Any], meanings: Mapping[str, str], columns: Colu
                 raise UserError(f"the {column} holds a NUL character. Remove it.")
             texts[column] += [text.strip()] if text.strip() else []
     if missing := [column for column in columns.required if not texts[column]]:
-        raise UserError(f"there is no {' and no '.join(missing)}.")
+        advice = [columns.advice[column] for column in missing if column in columns.advice]
+        raise UserError(" ".join([f"there is no {' and no '.join(missing)}.", *advice]))
     rows = itertools.product(*(values or [""] for values in texts.values()))
     return [dict(zip(columns, row, strict=True)) for row in rows]
 

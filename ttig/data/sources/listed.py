@@ -12,7 +12,9 @@ from ttig.data.sources import coco_files, parquet, photos, rows
 from ttig.data.sources.rows import Options
 from ttig.errors import UserError
 
-COLUMNS = manifest.Columns(required=("image", "mask", "caption"), optional=("split",), listed="caption")
+COLUMNS = manifest.Columns(
+    required=("image", "mask", "caption"), optional=("split",), listed="caption", advice={"mask": rows.OFFER_TO_FILL}
+)
 
 _WITHOUT_MASKS = manifest.Columns(required=("image", "caption"), optional=("mask", "split"), listed="caption")
 _MANIFESTS = [f"{stem}.{kind}" for stem in ("metadata", "manifest") for kind in ("csv", "jsonl", "tsv")]
@@ -37,9 +39,7 @@ def _listed_in(root: epath.Path, lists: Sequence[str], options: Options) -> Sour
     for name in lists:
         reader = unpacked.read if parquet.is_one(name) else manifest.read
         found, faults = reader(root / name, _WITHOUT_MASKS if options.fill_masks else COLUMNS)
-        listing.faults += [
-            f"{fault} {rows.OFFER_TO_FILL}" if fault.endswith(" is no mask.") else fault for fault in faults
-        ]
+        listing.faults += faults
         its_split = photos.split_named_by(name) if are_several else None
         for where, cells in found:
             image = unpacked.files.get(cells["image"]) or _file(root, name, cells["image"])

@@ -86,7 +86,7 @@ def source(listing: Listing, options: Options, load: Callable[[File, File], Pair
 
     has_splits = any(row.split for row in listing.rows)
     records: dict[str, dict[str, Record]] = {split: {} for split in (*SPLITS, TEST)}
-    filler = filling.Filler()
+    unmasked = []
     for key, its_rows in sorted(by_photo.items()):
         photo = its_rows[0].image
         try:
@@ -97,11 +97,13 @@ def source(listing: Listing, options: Options, load: Callable[[File, File], Pair
         captions = [row.caption for row in its_rows]
         if mask:
             records[split][key] = Record(photo.name, captions, functools.partial(load, photo, mask))
-            filler.examples.append(records[split][key])
         else:
-            records[split][key] = filler.record(photo.name, photo.path, captions)
-    if filler.missing:
-        result.form += f", with {filler.missing:,} masks made from {filler.learn():,} examples"
+            unmasked.append((split, photo, captions))
+    if unmasked:
+        filler = filling.Filler([record for found in records.values() for record in found.values()])
+        for split, photo, captions in unmasked:
+            records[split][photo.key] = filler.record(photo.name, photo.path, captions)
+        result.form += f", with {len(unmasked):,} masks made from {filler.examples_used:,} examples"
     result.splits = {split: list(found.values()) for split, found in records.items()}
     if not records["val"]:
         result.splits |= photos.split(records["train"])
