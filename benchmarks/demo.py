@@ -1,4 +1,7 @@
-"""Times the demo in headless Chromium, from the click to the image: python -m benchmarks.demo --url URL --photo FILE."""
+"""Times the demo in headless Chromium, from each click to its image.
+
+python -m benchmarks.demo --url URL --photo FILE
+"""
 
 import argparse
 import base64
