@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import huggingface_hub
+from huggingface_hub.constants import HF_HOME
 from PIL import ExifTags, Image, ImageDraw
 
 import ttig
@@ -63,7 +63,7 @@ def time_commands(folder: Path) -> Timings:
     """Each begins with no compiled program in its cache."""
     timings = {}
     for number, (name, line) in enumerate(_COMMANDS.items()):
-        caches = {"XDG_CACHE_HOME": str(folder / f"cache{number}"), "HF_HOME": huggingface_hub.constants.HF_HOME}
+        caches = {"XDG_CACHE_HOME": str(folder / f"cache{number}"), "HF_HOME": HF_HOME}
         command = [sys.executable, "-m", "ttig", *shlex.split(line), "--overwrite"]
         run = partial(subprocess.run, command, cwd=folder, env=os.environ | caches, capture_output=True, check=True)
         timings[name] = first_and_later(run)
