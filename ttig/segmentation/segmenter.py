@@ -58,7 +58,7 @@ class Segmenter:
         is_near = Image.fromarray(found > _SURE).convert("L").filter(ImageFilter.MaxFilter(2 * _REACH + 1))
         say = _COLOUR_SAY * _resized(np.asarray(is_near, np.float32) / 255, small.size)
         evidence = rough + say * _evidence_of_colours(small, rough)
-        as_bytes = (128 + 127 * evidence.clip(-1, 1)).astype(np.uint8)  # They enlarge several times as fast.
+        as_bytes = (128 + 127 * evidence.clip(-1, 1)).astype(np.uint8)  # A quarter of the memory, once enlarged.
         return _resized(as_bytes, photo.size) >= 128
 
 

@@ -33,7 +33,7 @@ def for_gan(config: Config, learning_rate: float) -> optax.GradientTransformatio
         return adam(config, learning_rate)
     momentum = optax.contrib.muon(
         learning_rate,
-        ns_steps=0,  # `_orthogonal` does them in less than half the time.
+        ns_steps=0,  # `_orthogonal` does them with fewer multiplications.
         beta=_MUON_MOMENTUM,
         nesterov=False,
         adam_b1=config.adam.beta1,
